@@ -1,0 +1,249 @@
+package pathmatch
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// frontControllers are scripts that take their route from the rest of the path.
+var frontControllers = [...]string{"index.php", "app.php"}
+
+// Area is a set of paths, each with all that lies below it. It is immutable.
+// A nil Area is empty.
+//
+// In a pattern, "*" matches within one segment and a "**" segment matches any
+// number of segments. After the prefix "glob:", "?" and "[set]" work too.
+type Area struct {
+	root node
+}
+
+type node struct {
+	// pattern is the text of the pattern that ends here, if one does.
+	pattern  string
+	children []edge
+	anyDepth *node
+}
+
+// edge matches one segment. prefix and suffix are the literal ends of a glob,
+// which spare most segments the slower path.Match.
+type edge struct {
+	prefix, suffix   string
+	glob, foldedGlob string
+	next             *node
+}
+
+// NewArea compiles patterns. It returns nil if there are none.
+func NewArea(patterns ...string) (*Area, error) {
+	if len(patterns) == 0 {
+		return nil, nil
+	}
+	area := new(Area)
+	for _, pattern := range patterns {
+		if err := area.add(pattern); err != nil {
+			return nil, fmt.Errorf("path %q: %w", pattern, err)
+		}
+	}
+	return area, nil
+}
+
+func (a *Area) add(pattern string) error {
+	text, isGlob := strings.CutPrefix(pattern, "glob:")
+	switch {
+	case !strings.HasPrefix(text, "/"):
+		return errors.New("must start with a slash")
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return errors.New("holds a control character")
+	case !isGlob && strings.Contains(text, "?"):
+		return errors.New("cannot have a query, which a client can spell in many ways: give the path alone")
+	case strings.Count(text, "**") > 1:
+		return errors.New("may hold ** only once")
+	}
+	if decoded, err := url.PathUnescape(text); err == nil {
+		text = decoded
+	}
+	// Caddy's "/admin/*" means the area, and must not leave "/admin" itself open.
+	segments := withoutEmpty(strings.Split(strings.TrimSuffix(text, "/*"), "/"))
+	at := &a.root
+	for _, segment := range resolveDots(segments) {
+		if segment == "**" {
+			if at.anyDepth == nil {
+				at.anyDepth = new(node)
+			}
+			at = at.anyDepth
+			continue
+		}
+		step, err := newEdge(segment, isGlob)
+		if err != nil {
+			return err
+		}
+		at = at.child(step)
+	}
+	at.pattern = pattern
+	return nil
+}
+
+func (n *node) child(step edge) *node {
+	if i := slices.IndexFunc(n.children, func(e edge) bool { return e.prefix == step.prefix && e.glob == step.glob }); i >= 0 {
+		return n.children[i].next
+	}
+	step.next = new(node)
+	n.children = append(n.children, step)
+	return step.next
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `]`, `\]`, `?`, `\?`)
+
+func newEdge(segment string, isGlob bool) (edge, error) {
+	special, glob := "*", globEscaper.Replace(segment)
+	if isGlob {
+		special, glob = `*?[]\`, strings.ReplaceAll(segment, "[!", "[^")
+	}
+	first, last := strings.IndexAny(segment, special), strings.LastIndexAny(segment, special)
+	if first < 0 {
+		return edge{prefix: segment}, nil
+	}
+	if _, err := path.Match(glob, ""); err != nil {
+		return edge{}, err
+	}
+	step := edge{prefix: segment[:first], suffix: segment[last+1:], glob: glob, foldedGlob: strings.ToLower(glob)}
+	if segment[first:last+1] == "*" {
+		step.foldedGlob = "" // the literal ends say it all
+	}
+	return step, nil
+}
+
+// Touches returns a pattern that covers some reading of p, in any letter case, or "".
+func (a *Area) Touches(p *Path) string {
+	if a == nil {
+		return ""
+	}
+	if p.unreadable {
+		return "(a path too tangled to read)"
+	}
+	how := walk{fold: true, nonASCII: p.nonASCII}
+	for _, reading := range p.readings(&[1]string{}) {
+		if pattern := how.find(&a.root, reading); pattern != "" {
+			return pattern
+		}
+		if p.hasScript {
+			if pattern := how.routed().find(&a.root, reading); pattern != "" {
+				return pattern
+			}
+		}
+	}
+	return ""
+}
+
+// Contains reports whether every reading of p is covered, letter case included.
+func (a *Area) Contains(p *Path) bool {
+	if a == nil || p.unreadable {
+		return false
+	}
+	var how walk
+	for _, reading := range p.readings(&[1]string{}) {
+		if how.find(&a.root, reading) == "" || p.hasScript && how.routed().find(&a.root, reading) == "" {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Path) readings(only *[1]string) []string {
+	if p.variants != nil {
+		return p.variants
+	}
+	only[0] = p.decoded
+	return only[:]
+}
+
+// walk is one way of comparing a reading with the patterns.
+type walk struct {
+	fold, nonASCII, skipScript bool
+}
+
+func (w walk) routed() walk {
+	w.skipScript = true
+	return w
+}
+
+func (w walk) find(at *node, rest string) string {
+	if at.pattern != "" {
+		return at.pattern
+	}
+	if at.anyDepth != nil {
+		for w, rest := w, rest; ; {
+			if pattern := w.find(at.anyDepth, rest); pattern != "" {
+				return pattern
+			}
+			if _, rest = w.next(rest); rest == "" {
+				break
+			}
+		}
+	}
+	segment, rest := w.next(rest)
+	if segment == "" {
+		return ""
+	}
+	for i := range at.children {
+		step := &at.children[i]
+		// Outside ASCII, the two cases of a letter may differ in length.
+		if step.glob == "" && len(segment) != len(step.prefix) && !w.nonASCII || !w.matches(step, segment) {
+			continue
+		}
+		if pattern := w.find(step.next, rest); pattern != "" {
+			return pattern
+		}
+	}
+	return ""
+}
+
+// next cuts off the first segment.
+func (w *walk) next(text string) (segment, rest string) {
+	text = strings.TrimPrefix(text, "/")
+	if w.skipScript {
+		for _, script := range frontControllers {
+			// Symfony strips the script's name even where no slash follows it.
+			if len(text) > len(script) && strings.EqualFold(text[:len(script)], script) {
+				text, w.skipScript = strings.TrimPrefix(text[len(script):], "/"), false
+				break
+			}
+		}
+	}
+	if slash := strings.IndexByte(text, '/'); slash >= 0 {
+		return text[:slash], text[slash:]
+	}
+	return text, ""
+}
+
+func (w walk) matches(step *edge, segment string) bool {
+	if step.glob == "" {
+		return w.equal(segment, step.prefix)
+	}
+	if len(segment) < len(step.prefix)+len(step.suffix) ||
+		!w.equal(segment[:len(step.prefix)], step.prefix) || !w.equal(segment[len(segment)-len(step.suffix):], step.suffix) {
+		return false
+	}
+	if step.foldedGlob == "" {
+		return true
+	}
+	// path.Match backtracks, so it gets no name longer than a file system allows.
+	if len(segment) > 255*utf8.UTFMax {
+		return w.fold
+	}
+	glob := step.glob
+	if w.fold {
+		glob, segment = step.foldedGlob, strings.ToLower(segment)
+	}
+	matched, _ := path.Match(glob, segment) // checked in newEdge
+	return matched
+}
+
+func (w walk) equal(a, b string) bool {
+	return a == b || w.fold && strings.EqualFold(a, b)
+}

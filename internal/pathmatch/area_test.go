@@ -1,0 +1,147 @@
+package pathmatch
+
+import (
+	"math/rand/v2"
+	"net/url"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func mustArea(tb testing.TB, patterns ...string) *Area {
+	tb.Helper()
+	area, err := NewArea(patterns...)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return area
+}
+
+func read(tb testing.TB, target string) *Path {
+	tb.Helper()
+	u, err := url.ParseRequestURI(target)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return new(Read(u))
+}
+
+func TestReadings(t *testing.T) {
+	for _, tc := range []struct {
+		pattern, target   string
+		touches, contains bool
+	}{
+		{"/admin", "/admin/x", true, true},
+		{"/admin/", "/admin", true, true},
+		{"/admin/*", "/admin", true, true},
+		{"/", "/anything", true, true},
+		{"/admin", "/ADMIN", true, false},
+		{"/admin", "//admin//x", true, true},
+		{"/admin", "/admin/../x", true, false},
+		{"/admin", "/a%2fb/../admin", true, false},
+		{"/admin", "/x//../../admin", true, false},
+		{"/admin", "/%2561dmin", true, false},
+		{"/admin", "/admin%00.png", true, false},
+		{"/admin", "/admin:$I30:$INDEX_ALLOCATION/x", true, false},
+		{"/admin", "/x/..%20/admin", true, false},
+		{"/admin", "/admin.;x/y", true, false},
+		{"/admin", "/Admin:Policy", false, false},
+		{"/admin", "/admin.html", false, false},
+		{"/backup", "/bac%E2%84%AAup", true, false},
+		{"/%D0%B0", "/%D0%90/x", true, false},
+		{"/shop/admin", "/shop/index.php/admin", true, false},
+		{"/adm", "/app.php/adm", true, false},
+		{"/open/index.php", "/open/index.php", true, true},
+		{"/wp-config.php*", "/wp-config.php.bak", true, true},
+		{"/uploads/**/*.php", "/uploads/a.php", true, true},
+		{"/uploads/**/*.php", "/uploads/2024/05/a.PHP/x.png", true, false},
+		{"/uploads/**/*.php", "/uploads/2024/a.png", false, false},
+		{"/a[1]*", "/a[1]b", true, true},
+		{"glob:/??/admin", "/de/admin", true, true},
+		{"glob:/??/admin", "/tags/admin", false, false},
+		{"glob:/v[!0-4]", "/V7", true, false},
+		{"/admin", strings.Repeat("/x/..", maxOddSegments), true, false},
+		{"/admin", strings.Repeat("/x", 1000), false, false},
+	} {
+		area, p := mustArea(t, tc.pattern), read(t, tc.target)
+		if touches, contains := area.Touches(p) != "", area.Contains(p); touches != tc.touches || contains != tc.contains {
+			t.Errorf("%s on %s: touches %v, contains %v; want %v, %v", tc.pattern, tc.target, touches, contains, tc.touches, tc.contains)
+		}
+	}
+}
+
+func TestBadPatterns(t *testing.T) {
+	for _, pattern := range []string{"", "admin", "/a?b=c", "/a\nb", "/**/a/**/b", "glob:/[a"} {
+		if _, err := NewArea(pattern); err == nil {
+			t.Errorf("%q was accepted", pattern)
+		}
+	}
+}
+
+func TestAreaAgreesWithRegexp(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	join := func(words ...string) (text string) {
+		for range 1 + random.IntN(3) {
+			text += "/" + words[random.IntN(len(words))]
+		}
+		return text
+	}
+	toRegexp := strings.NewReplacer("/**", "(/[^/]+)*", "*", "[^/]*")
+	for range 500 {
+		var patterns, alternatives []string
+		for range 1 + random.IntN(3) {
+			pattern := []string{"", "/**"}[random.IntN(2)] + join("a", "ab", "B", "a*", "*b", "a*b*")
+			patterns, alternatives = append(patterns, pattern), append(alternatives, toRegexp.Replace(pattern))
+		}
+		expression := "^(" + strings.Join(alternatives, "|") + ")(/|$)"
+		exact, folded := regexp.MustCompile(expression), regexp.MustCompile("(?i)"+expression)
+		area := mustArea(t, patterns...)
+		for range 20 {
+			target := join("a", "A", "ab", "b", "B", "aab", "c")
+			p := read(t, target)
+			if area.Contains(p) != exact.MatchString(target) || (area.Touches(p) != "") != folded.MatchString(target) {
+				t.Fatalf("%q disagrees on %s", patterns, target)
+			}
+		}
+	}
+}
+
+func TestOrdinaryPathsDoNotAllocate(t *testing.T) {
+	area := mustArea(t, "/admin", "/**/*.yml")
+	for _, target := range []string{"/", "/Blog/IMG_1.JPG", "/wiki/Special:Search", "/my%20file.pdf", "/%D0%B0/", "/w/index.php/Main"} {
+		u, _ := url.ParseRequestURI(target)
+		if n := testing.AllocsPerRun(10, func() { p := Read(u); area.Touches(&p); area.Contains(&p); IsResource(u.Path) }); n != 0 {
+			t.Errorf("%s: %v allocations", target, n)
+		}
+	}
+}
+
+func TestIsResource(t *testing.T) {
+	for p, want := range map[string]bool{
+		"/a.css": true, "/A.PNG": true, "/f.woff2": true,
+		"/": false, "/a.html": false, "/a.css/": false, "/search.php/a.css": false, "/search;a.css": false, "/css": false,
+	} {
+		if IsResource(p) != want {
+			t.Errorf("IsResource(%q) = %v", p, !want)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{"/admin", "/x/..;/admin", `/x\..\admin`, "/index.php/%2561dmin", "//admin./"} {
+		f.Add(seed)
+	}
+	area := mustArea(f, "/admin")
+	f.Fuzz(func(t *testing.T, target string) {
+		u, err := url.ParseRequestURI(target)
+		if err != nil || !strings.HasPrefix(u.Path, "/") {
+			return
+		}
+		p := Read(u)
+		cleanIsInside := strings.HasPrefix(path.Clean(u.Path)+"/", "/admin/")
+		if cleanIsInside && area.Touches(&p) == "" || !cleanIsInside && area.Contains(&p) {
+			t.Errorf("%q: the cleaned path is not among the readings %q", target, p.variants)
+		}
+	})
+}

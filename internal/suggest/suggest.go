@@ -1,0 +1,46 @@
+// Package suggest finds the word that a mistyped one was meant to be.
+package suggest
+
+import "strings"
+
+// Nearest returns the choice closest to word, or "" if none is close.
+func Nearest(word string, choices []string) string {
+	word = strings.ToLower(word)
+	best, bestDistance := "", len(word)/3+2
+	for _, choice := range choices {
+		if len(word) > 2*len(choice)+2 {
+			continue
+		}
+		if d := distance(word, strings.ToLower(choice)); d < bestDistance {
+			best, bestDistance = choice, d
+		}
+	}
+	return best
+}
+
+// Hint is the end of an error message: the nearest choice, or else all of them.
+func Hint(word string, choices []string) string {
+	if nearest := Nearest(word, choices); nearest != "" {
+		return "did you mean " + nearest + "?"
+	}
+	return "expected one of " + strings.Join(choices, ", ")
+}
+
+// distance is the Levenshtein distance in bytes.
+func distance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}
