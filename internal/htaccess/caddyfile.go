@@ -1,0 +1,187 @@
+package htaccess
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const addressesPerLine = 6
+
+var (
+	// plainPath means the same to protect, the path matcher and the Caddyfile's lexer.
+	plainPath  = regexp.MustCompile(`^[\pL\pN/._~@+,=-]+$`)
+	oddInName  = regexp.MustCompile(`[^A-Za-z0-9]+`)
+	oddInPlace = regexp.MustCompile(`[^\pL\pN/._~@+,=: -]`)
+)
+
+// String is safe in a Caddyfile comment, where {$NAME} and a backslash still act.
+func (p position) String() string {
+	return fmt.Sprintf("%s:%d", oddInPlace.ReplaceAllString(p.file, "_"), p.line)
+}
+
+// A writer collects the parts of the Caddyfile text.
+type writer struct {
+	prefix    string // of every name, so that several conversions can share a site block
+	names     int
+	variables map[subject]string
+
+	definitions, matchers, guards, answers []string
+	asksPassword                           bool
+}
+
+func writeCaddyfile(rules []rule, dir string) string {
+	w := &writer{prefix: strings.TrimSuffix("htaccess"+oddInName.ReplaceAllString(dir, "_"), "_"), variables: map[subject]string{}}
+	for _, r := range rules {
+		comment := "# " + r.at.String()
+		if r.why != "" {
+			comment += ", " + r.why
+		}
+		if r.outcome == forbidden {
+			w.guard(comment, r.when)
+		} else {
+			w.answer(comment, r)
+		}
+	}
+	var guards []string
+	if w.guards != nil {
+		guards = block("robots", w.guards)
+	}
+	if w.asksPassword {
+		w.answers = append(w.answers, "", "# basic_auth refuses with an error, which another handle_errors could answer with the page.")
+		w.answers = append(w.answers, block("handle_errors 401", []string{"respond 401"})...)
+	}
+	var paragraphs []string
+	for _, lines := range [][]string{w.definitions, w.matchers, guards, w.answers} {
+		if lines != nil {
+			paragraphs = append(paragraphs, strings.Trim(strings.Join(lines, "\n"), "\n"))
+		}
+	}
+	if paragraphs == nil {
+		return "# Nothing here refuses a request.\n"
+	}
+	return strings.Join(paragraphs, "\n\n") + "\n"
+}
+
+func block(head string, lines []string) []string {
+	out := []string{head + " {"}
+	for _, line := range lines {
+		out = append(out, "\t"+line)
+	}
+	return append(out, "}")
+}
+
+// headed puts head before a single entry, or around several.
+func headed(head string, entries [][]string) []string {
+	if len(entries) == 1 {
+		return append([]string{head + " " + entries[0][0]}, entries[0][1:]...)
+	}
+	return block(head, slices.Concat(entries...))
+}
+
+func (w *writer) newName() string {
+	w.names++
+	return fmt.Sprintf("%s_%d", w.prefix, w.names)
+}
+
+// define returns the lines that name a matcher for c, and the name.
+func (w *writer) define(comment string, c *cond) (lines []string, name string) {
+	name = w.newName()
+	return append([]string{"", comment}, headed("@"+name, w.matcherSet(c))...), name
+}
+
+// guard writes a 403. Addresses go to protect, which knows when not to believe one.
+func (w *writer) guard(comment string, when *cond) {
+	refused := addrTable{unlisted: true}
+	var rest []*cond
+	dir, plain := "/", true
+	var exceptions []string
+	for _, c := range when.conjuncts() {
+		inner, positive := c.literal()
+		switch {
+		case inner.kind == kindAddress:
+			refused = c.addrTable()
+			continue
+		case !plainPath.MatchString(inner.path):
+			plain = false
+		case c.kind == kindDir && dir == "/":
+			dir = c.path
+		case !positive && (inner.kind == kindDir || inner.kind == kindPath && inner.path == robotsTxt):
+			exceptions = append(exceptions, "except "+inner.path)
+		default:
+			plain = false
+		}
+		rest = append(rest, c)
+	}
+	head, lists := "protect "+dir, addressLists(refused)
+	if plain {
+		lists = append(lists, exceptions...)
+	} else {
+		lines, name := w.define(comment, allOf(rest...))
+		w.matchers, head = append(w.matchers, lines...), "protect @"+name
+	}
+	w.guards = append(append(w.guards, comment), block(head, lists)...)
+}
+
+func addressLists(refused addrTable) []string {
+	var allow, deny []netip.Prefix
+	for _, row := range refused.rows {
+		if row.inside {
+			deny = append(deny, row.prefix)
+		} else {
+			allow = append(allow, row.prefix)
+		}
+	}
+	lines := slices.Concat(addressLines("allow", allow), addressLines("deny", deny))
+	switch {
+	case !refused.unlisted:
+		return slices.Insert(lines, 0, "allow all")
+	case lines == nil:
+		return []string{"deny all"}
+	}
+	return lines
+}
+
+func addressLines(head string, prefixes []netip.Prefix) []string {
+	var lines []string
+	for chunk := range slices.Chunk(prefixes, addressesPerLine) {
+		line := head
+		for _, p := range chunk {
+			if p.IsSingleIP() {
+				line += " " + p.Addr().String()
+			} else {
+				line += " " + p.String()
+			}
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// answer writes any other outcome. Only redir and vars are sure to see the
+// request before a rewrite changes it or a handle answers it.
+func (w *writer) answer(comment string, r rule) {
+	lines, name := w.define(comment, r.when)
+	switch to := r.outcome; {
+	case to.login != nil:
+		w.asksPassword = true
+		lines = append(lines, fmt.Sprintf("vars @%[1]s %[1]s ask", name), fmt.Sprintf("@%[1]s_ask vars %[1]s ask", name))
+		head := fmt.Sprintf(`basic_auth @%s_ask bcrypt "%s"`, name, to.login.realm)
+		var accounts []string
+		for _, a := range to.login.accounts {
+			accounts = append(accounts, a.name+" "+a.hash)
+		}
+		if accounts == nil {
+			accounts = []string{"# <name> <hash from caddy hash-password>"}
+		}
+		lines = append(lines, block(head, accounts)...)
+	case to.location != "":
+		lines = append(lines, fmt.Sprintf("redir @%s %s %d", name, to.location, to.status))
+	default:
+		lines = append(lines, "# A handle could answer before respond; redir runs first, and takes this status only from a variable.",
+			fmt.Sprintf("vars %s %d", name, to.status), fmt.Sprintf(`redir @%[1]s "" {vars.%[1]s}`, name))
+	}
+	w.answers = append(w.answers, lines...)
+}

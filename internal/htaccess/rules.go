@@ -1,0 +1,161 @@
+package htaccess
+
+import (
+	"net/http"
+	"slices"
+)
+
+// A rule is one way in which a request is turned away.
+type rule struct {
+	at        position
+	why       string // for the comment, if the line alone does not explain it
+	outcome   outcome
+	when      *cond
+	byRewrite bool
+}
+
+type outcome struct {
+	status   int
+	location string // for a redirect
+	login    *login // for a password prompt
+}
+
+var forbidden = outcome{status: http.StatusForbidden}
+
+const (
+	robotsTxt = "/robots.txt"
+	// maxSplit bounds the rules that one rule is split into.
+	maxSplit = 32
+)
+
+func (s *site) refuse(at position, to outcome, when *cond) {
+	s.rules = append(s.rules, rule{at: at, outcome: to, when: when})
+}
+
+func (s *site) layersWith(has func(*layer) bool) []*layer {
+	return slices.DeleteFunc(slices.Clone(s.layers), func(l *layer) bool { return !has(l) })
+}
+
+func overlap(dir, other string) bool { return below(dir, other) || below(other, dir) }
+
+// region states that layers[i] is the last of layers to apply, but for those that ignore picks.
+func (s *site) region(layers []*layer, i int, ignore func(j int) bool) *cond {
+	conds := []*cond{layers[i].when}
+	for j := i + 1; j < len(layers); j++ {
+		if overlap(layers[i].dir, layers[j].dir) && (ignore == nil || !ignore(j)) {
+			conds = append(conds, not(layers[j].when))
+		}
+	}
+	region := allOf(conds...)
+	if !s.afford(region) {
+		return never
+	}
+	return region
+}
+
+// inForce restricts each layer's value to where it counts. A later layer whose
+// value holds wherever this one's does need not be excluded.
+func (s *site) inForce(layers []*layer, values []*cond) []*cond {
+	conds := slices.Clone(values)
+	for i, value := range values {
+		if !value.is(never) {
+			conds[i] = allOf(s.region(layers, i, func(j int) bool { return values[j].is(always) || values[j].is(value) }), value)
+		}
+	}
+	return conds
+}
+
+// decide turns the layers into rules, and reports whether that stayed within the limits.
+func (s *site) decide() bool {
+	if len(s.layers) > maxLayers || !s.setEnvironment() {
+		return false
+	}
+	s.decideRequire(s.decideHosts())
+	jumps, guessed := s.decideRewrite()
+	for _, l := range s.layers {
+		for _, r := range l.refusals {
+			s.refuse(r.at, r.outcome, allOf(l.when, r.when))
+		}
+	}
+	added := s.laterPasses(jumps)
+	if s.work > maxWork {
+		return false
+	}
+	if slices.ContainsFunc(s.rules, func(r rule) bool { return r.when.has(dependsOnPath) }) {
+		for _, at := range guessed {
+			s.warn(at, "this rewrite to a computed path is not converted; Apache also checked its result, while the converted rules check only the requested path")
+		}
+	}
+	for i := range s.rules {
+		s.rules[i].when = s.rules[i].when.onArrival()
+	}
+	s.rules = append(s.rules, added...)
+	return true
+}
+
+func dependsOnPath(a *cond) bool {
+	return a.kind == kindDir || a.kind == kindMatch && a.subject.followsPath()
+}
+
+// finish returns the rules as they are to be written.
+func (s *site) finish() []rule {
+	var rules []rule
+	type identity struct {
+		outcome outcome
+		when    condKey
+	}
+	seen := map[identity]bool{}
+	for _, r := range s.rules {
+		when := simplify(simplify(r.when).replace(func(a *cond, positive bool) *cond {
+			if a.kind != kindUnknown {
+				return a
+			}
+			s.notes = append(s.notes, a.note)
+			r.why = "refuses more than Apache did, because " + position{a.note.File, a.note.Line}.String() + " has no exact translation"
+			return truth(positive)
+		}))
+		if when.hasKind(kindIsFile, kindIsDir) {
+			s.warn(r.at, "this rule depends on which files exist, so the site block needs a root directive outside any handle")
+		}
+		if r.outcome.login != nil && when.hasKind(kindAddress) {
+			s.warn(r.at, "some addresses need no password, and Caddy's client_ip judges them; behind a proxy, set trusted_proxies and trusted_proxies_strict")
+		}
+		for _, part := range split(joinPatterns(when), r.outcome == forbidden, maxSplit) {
+			if r.when = spareRobotsTxt(simplify(part)); !r.when.is(never) && !seen[identity{r.outcome, r.when.key}] {
+				seen[identity{r.outcome, r.when.key}] = true
+				rules = append(rules, r)
+			}
+		}
+	}
+	return rules
+}
+
+// split breaks an "or" in c into at most room conds, where that reads better,
+// or frees an address test for protect to make.
+func split(c *cond, freeAddresses bool, room int) []*cond {
+	conjuncts := c.conjuncts()
+	for i, part := range conjuncts {
+		choices := part.disjuncts()
+		if len(choices) < 2 || len(choices) > room {
+			continue
+		}
+		negative := slices.ContainsFunc(choices, func(c *cond) bool { return c.kind == kindNot })
+		if len(conjuncts) > 1 && negative && (!freeAddresses || !part.hasKind(kindAddress)) {
+			continue
+		}
+		var parts []*cond
+		for _, choice := range choices {
+			rest := slices.Concat(conjuncts[:i], []*cond{choice}, conjuncts[i+1:])
+			parts = append(parts, split(allOf(rest...), freeAddresses, room/len(choices))...)
+		}
+		return parts
+	}
+	return []*cond{c}
+}
+
+func spareRobotsTxt(c *cond) *cond {
+	if c.seenIn(view{pass: firstPass, path: robotsTxt}).is(never) {
+		return c
+	}
+	return allOf(c, not(pathAtom(kindPath, robotsTxt)))
+}
