@@ -5,6 +5,7 @@ package catalog
 
 import (
 	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -115,3 +116,12 @@ const Unnamed = "unnamed"
 
 // IsPerson reports whether nothing marks the client as a program.
 func (a Agent) IsPerson() bool { return a.Category == "" }
+
+// MayBeReadAs reports whether the crawler called name could take a robots.txt
+// group for token as its own. Google's parser cuts a token at the first byte
+// outside A-Za-z_-, and older parsers look for the token anywhere in the name.
+func MayBeReadAs(token, name string) bool {
+	cut := func(s string) string { return s[:len(s)-len(strings.TrimLeft(s, "abcdefghijklmnopqrstuvwxyz_-"))] }
+	token, name = strings.ToLower(token), strings.ToLower(name)
+	return strings.Contains(name, token) || cut(token) != "" && cut(token) == cut(name)
+}

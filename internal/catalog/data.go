@@ -14,11 +14,13 @@ import (
 //go:embed data/*.txt
 var dataFiles embed.FS
 
+var dataPaths = []string{"data/operators.txt", "data/common.txt", "data/longtail.txt"}
+
 // Builtin returns the catalogue that is compiled in.
 func Builtin() *Catalog { return builtin() }
 
 var builtin = sync.OnceValue(func() *Catalog {
-	c, err := Load(dataFiles, "data/operators.txt")
+	c, err := Load(dataFiles, dataPaths...)
 	if err != nil {
 		panic(err) // The files are embedded, and a test loads them.
 	}
@@ -86,8 +88,6 @@ func (b *Bot) setAll(fields []string) error {
 
 func (b *Bot) set(key, value string) (err error) {
 	switch key {
-	case "operator":
-		b.Operator = value
 	case "match":
 		b.Match = splitTrimmed(value, ",")
 	case "control-only":

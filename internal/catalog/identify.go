@@ -14,9 +14,6 @@ const (
 	lengthBits = 7
 )
 
-// span locates a name in a User-Agent. The zero value is no name.
-type span struct{ start, length int }
-
 func listedVerdict(bot *Bot) verdict { return listed | verdict(bot.Index)<<kindBits }
 
 func (v verdict) named(name span) verdict {
@@ -53,43 +50,64 @@ func (c *Catalog) agent(v verdict, userAgent string) Agent {
 	return agent
 }
 
-// judge reads the User-Agent once. The first listed name decides; without one, the shape does.
+// judge reads the User-Agent once. The first listed name decides; without one,
+// the shape does. A tool yields to a robot that is built on it and named after it.
 func (c *Catalog) judge(userAgent string) verdict {
 	var seen shape
+	var tool *Bot
+	var toolStart int
 	s := scanner{text: userAgent}
 	for s.next() {
-		if bot := c.listedAt(&s); bot != nil {
-			return listedVerdict(bot)
+		if bot := c.listedAt(&s); bot != nil && !seen.atModel(&s) {
+			if bot.Category != Tool {
+				return listedVerdict(bot)
+			}
+			if tool == nil {
+				tool, toolStart = bot, s.start
+			}
 		}
 		seen.add(&s)
 	}
 	kind, name := seen.conclude()
+	if tool != nil && (kind != unlistedCrawler || name.start <= toolStart) {
+		return listedVerdict(tool)
+	}
 	if kind == person {
 		return person
 	}
-	if name.length > 0 {
-		// Whole tokens only: "Scooter-Shop" is not Scooter.
-		if found := c.names.longest(userAgent[name.start:]); found != nil && len(found.name) >= name.length {
-			return listedVerdict(found.value)
-		}
+	text := userAgent[name.start:]
+	if found := c.names.whole(text); found != nil && name.length > 0 {
+		return listedVerdict(found.value)
+	}
+	// A control-only token never binds a request, whoever sends it.
+	var buffer [maxName]byte
+	if bot := c.byToken[string(lowerInto(&buffer, text[:name.length]))]; bot != nil && len(bot.Match) == 0 {
+		return kind
 	}
 	return kind.named(name)
 }
 
+// listedAt returns the bot that the scanner's token names, wherever that stands.
+// A suffix does not hide it: "Baiduspider-render" is Baiduspider.
 func (c *Catalog) listedAt(s *scanner) *Bot {
-	var found *entry[*Bot]
-	switch {
-	case s.borrowed:
-	case s.kind == product:
-		found = c.names.longest(s.rest())
-	case s.kind == link:
-		found = firstEntry(c.links, linkTarget(s.token()))
-	}
-	if found == nil || found.value.ownNameOnly && s.start > 0 {
+	if s.borrowed || s.kind == mailbox {
 		return nil
 	}
-	if found.value.ownNameOnly && len(found.name) < len(s.token()) {
-		return nil
+	text, entries := s.rest(), c.links
+	if s.kind == link {
+		text = linkTarget(s.token())
+	} else {
+		entries = c.names.candidates(text)
 	}
-	return found.value
+	for _, e := range entries {
+		if !e.value.ownNameOnly && startsWithName(text, e.name) && !continuesAsDomain(text[len(e.name):]) {
+			return e.value
+		}
+	}
+	return nil
+}
+
+// continuesAsDomain tells the site "googlebot.com" from the product "Googlebot".
+func continuesAsDomain(rest string) bool {
+	return byteAt(rest, 0) == '.' && isLetter(byteAt(rest, 1))
 }

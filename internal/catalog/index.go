@@ -28,16 +28,21 @@ func (x nameIndex[T]) add(name string, value T) {
 	x[key] = slices.Insert(x[key], at, entry[T]{name, value})
 }
 
-// longest returns the longest name that text starts with, or nil.
-func (x nameIndex[T]) longest(text string) *entry[T] {
+// candidates returns the names that begin with the first word of text, longest first.
+func (x nameIndex[T]) candidates(text string) []entry[T] {
 	var buffer [maxName]byte
-	return firstEntry(x[string(lowerInto(&buffer, text[:wordEnd(text, 0)]))], text)
+	return x[string(lowerInto(&buffer, text[:wordEnd(text, 0)]))]
 }
 
-func firstEntry[T any](entries []entry[T], text string) *entry[T] {
+// whole returns the longest name that text starts with and that no more than a
+// version follows in its token: "Frob-1.0" is Frob, "Frob-Image" is not.
+func (x nameIndex[T]) whole(text string) *entry[T] {
+	entries := x.candidates(text)
 	for i := range entries {
-		if startsWithName(text, entries[i].name) {
-			return &entries[i]
+		if name := entries[i].name; startsWithName(text, name) {
+			if n := len(name); !isTokenByte(byteAt(text, n)) || !isLetter(byteAt(text, n+1)) || !isAlnum(name[n-1]) {
+				return &entries[i]
+			}
 		}
 	}
 	return nil

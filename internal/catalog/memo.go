@@ -17,7 +17,7 @@ const (
 // 44 bits of the User-Agent's hash above the verdict, so a reader never sees
 // half an entry. The seed is secret, so a client cannot aim at another's slot,
 // and a new string meets a stored hash by chance once in 2^42 look-ups.
-// A full set forgets one entry at random.
+// A full set forgets the entry that the new hash points at.
 type memo struct {
 	seed maphash.Seed
 	sets [memoSets][memoWays]atomic.Uint64

@@ -7,20 +7,30 @@ import "strings"
 // an e-mail address or after "like". A nil *Names finds nothing.
 type Names struct {
 	index nameIndex[string]
-	// endings has a bit for the last two bytes of each name, which lets
-	// FindInBrowser dismiss nearly every browser without reading its tokens.
-	endings [endingBits / 64]uint64
+	// lastWords holds the last word of each name, in lower case, and endings a
+	// bit for its last bytes. With them FindInBrowser dismisses a browser after
+	// a glance at what stands before each slash.
+	lastWords map[string]bool
+	endings   [endingBits / 64]uint64
 }
 
 const endingBits = 1 << 12
 
-// ending hashes the last three bytes of the last word of a name.
+// ending hashes the last three bytes of name, or its last word if that is shorter.
 func ending(name string) uint32 {
 	var hash uint32
-	for i := len(name) - 1; i >= max(len(name)-4, 0) && isAlnum(name[i]); i-- {
+	for i := len(name) - 1; i >= max(len(name)-3, 0) && isAlnum(name[i]); i-- {
 		hash = hash*37 + uint32(lower(name[i]))
 	}
 	return hash % endingBits
+}
+
+func lastWord(text string) string {
+	start := len(text)
+	for start > 0 && isAlnum(text[start-1]) {
+		start--
+	}
+	return text[start:]
 }
 
 // NewNames returns a finder for names, or nil if none is usable. Words of
@@ -32,9 +42,10 @@ func NewNames(names []string) *Names {
 			continue
 		}
 		if n == nil {
-			n = &Names{index: make(nameIndex[string], len(names))}
+			n = &Names{index: make(nameIndex[string], len(names)), lastWords: make(map[string]bool, len(names))}
 		}
 		n.index.add(name, name)
+		n.lastWords[strings.ToLower(lastWord(name))] = true
 		bit := ending(name)
 		n.endings[bit/64] |= 1 << (bit % 64)
 	}
@@ -47,29 +58,53 @@ func (n *Names) Find(userAgent string) string {
 	if n == nil {
 		return ""
 	}
-	var best string
-	for s := (scanner{text: userAgent}); s.next(); {
-		if name := n.at(&s); len(name) > len(best) {
+	var best, previous string
+	s := scanner{text: userAgent}
+	for s.next() {
+		if name := n.at(&s); len(name) > len(best) && !isMereWord(name, previous, &s) {
 			best = name
+		}
+		previous = ""
+		if byteAt(userAgent, s.end) == ' ' && isAlnum(byteAt(userAgent, s.end+1)) && s.kind == product && !isVersion(&s) {
+			previous = s.token()
 		}
 	}
 	return best
 }
 
+// isMereWord reports whether name is only a word of somebody else's name or
+// description here, as in "Visual Studio Code" or "Sogou web spider/4.0".
+// previous is the word before it in the same phrase, if any.
+func isMereWord(name, previous string, s *scanner) bool {
+	inPhrase := previous != "" && !isOrdinary(previous)
+	if isGeneric(name) {
+		return inPhrase || s.start > 0 && !s.versioned()
+	}
+	plain := skip(name, 0, letter) == len(name) && traitsOf(name)&(robotic|crawling) == 0
+	return inPhrase && plain && !s.versioned()
+}
+
 // FindInBrowser is Find for a User-Agent that looks like a person's. Only
-// Name/version outside parentheses counts, and nothing in an app's browser.
+// Name/version outside parentheses counts, and nothing in an app's browser,
+// which adds the app's name in just that form.
 func (n *Names) FindInBrowser(userAgent string) string {
 	if n == nil || !n.mayBeVersionedIn(userAgent) {
 		return ""
 	}
 	var best string
-	for s := (scanner{text: userAgent}); s.next(); {
-		if equalFold(s.token(), "electron") {
-			return ""
-		}
+	var traits trait
+	var safari bool
+	s := scanner{text: userAgent}
+	for s.next() {
+		traits |= traitsOf(s.token())
+		safari = safari || equalFold(s.token(), "safari")
 		if name := n.at(&s); s.depth == 0 && len(name) > len(best) && startsWithVersion(s.rest()[len(name):]) {
 			best = name
 		}
+	}
+	// Apple's web views, like feature phones, leave "Safari" out.
+	if traits&embedded != 0 || traits&gadget != 0 && !safari {
+		return ""
 	}
 	return best
 }
@@ -81,20 +116,22 @@ func (n *Names) mayBeVersionedIn(userAgent string) bool {
 			return false
 		}
 		if bit := ending(userAgent[:slash]); n.endings[bit/64]&(1<<(bit%64)) != 0 {
-			return true
+			var buffer [maxName]byte
+			if n.lastWords[string(lowerInto(&buffer, lastWord(userAgent[:slash])))] {
+				return true
+			}
 		}
 		userAgent = userAgent[slash+1:]
 	}
 }
 
-// at returns the name that starts at the scanner's token and ends with a token.
+// at returns the name that starts at the scanner's token.
 func (n *Names) at(s *scanner) string {
 	if s.kind != product || s.borrowed {
 		return ""
 	}
-	found := n.index.longest(s.rest())
-	if found == nil || isTokenByte(byteAt(s.rest(), len(found.name))) {
-		return ""
+	if found := n.index.whole(s.rest()); found != nil {
+		return found.value
 	}
-	return found.value
+	return ""
 }

@@ -30,6 +30,9 @@ func (s *scanner) token() string { return s.text[s.start:s.end] }
 // rest returns the text from the current token on: a name may span several.
 func (s *scanner) rest() string { return s.text[s.start:] }
 
+// inFirstComment reports whether the token is where a browser names its platform.
+func (s *scanner) inFirstComment() bool { return s.depth > 0 && s.comments == 1 }
+
 // versioned reports whether the current token has the form Name/1 or Name/v1.
 func (s *scanner) versioned() bool { return startsWithVersion(s.text[s.end:]) }
 
@@ -91,10 +94,10 @@ func (s *scanner) readLink() {
 // it is a browser's "like Gecko" or "like Mac OS X".
 func (s *scanner) trackLikeness() {
 	token := s.token()
-	if s.likeness && isOrdinary(token) && !equalFold(token, "to") {
+	if s.likeness && !isDigit(token[0]) && !equalFold(token, "to") && !equalFold(token, "and") && isOrdinary(token) {
 		s.likeness = false
 	}
-	s.borrowed = s.likeness
+	s.borrowed = s.likeness || hasPrefixFold(token[max(len(token)-len("-like"), 0):], "-like")
 	if equalFold(token, "like") || equalFold(token, "following") || equalFold(token, "similar") || equalFold(token, "not") {
 		s.likeness = true
 	}
