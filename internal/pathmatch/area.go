@@ -14,6 +14,9 @@ import (
 // frontControllers are scripts that take their route from the rest of the path.
 var frontControllers = [...]string{"index.php", "app.php"}
 
+// indexPages are served at their directory's URL too.
+var indexPages = []string{"index.html", "index.htm", "index.php"}
+
 // Area is a set of paths, each with all that lies below it. It is immutable.
 // A nil Area is empty.
 //
@@ -25,7 +28,9 @@ type Area struct {
 
 type node struct {
 	// pattern is the text of the pattern that ends here, if one does.
-	pattern  string
+	pattern string
+	// index is a pattern that names this directory's index page.
+	index    string
 	children []edge
 	anyDepth *node
 }
@@ -70,7 +75,11 @@ func (a *Area) add(pattern string) error {
 	// Caddy's "/admin/*" means the area, and must not leave "/admin" itself open.
 	segments := withoutEmpty(strings.Split(strings.TrimSuffix(text, "/*"), "/"))
 	at := &a.root
-	for _, segment := range resolveDots(segments) {
+	segments = resolveDots(segments)
+	for i, segment := range segments {
+		if i == len(segments)-1 && slices.Contains(indexPages, strings.ToLower(segment)) {
+			at.index = pattern
+		}
 		if segment == "**" {
 			if at.anyDepth == nil {
 				at.anyDepth = new(node)
@@ -188,6 +197,9 @@ func (w walk) find(at *node, rest string) string {
 	}
 	segment, rest := w.next(rest)
 	if segment == "" {
+		if w.fold {
+			return at.index
+		}
 		return ""
 	}
 	for i := range at.children {

@@ -53,6 +53,8 @@ func TestReadings(t *testing.T) {
 		{"/shop/admin", "/shop/index.php/admin", true, false},
 		{"/adm", "/app.php/adm", true, false},
 		{"/open/index.php", "/open/index.php", true, true},
+		{"/admin/index.html", "/admin/", true, false},
+		{"/admin/index.html", "/admin/other", false, false},
 		{"/wp-config.php*", "/wp-config.php.bak", true, true},
 		{"/uploads/**/*.php", "/uploads/a.php", true, true},
 		{"/uploads/**/*.php", "/uploads/2024/05/a.PHP/x.png", true, false},

@@ -3,6 +3,7 @@
 package robotstxt
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -131,4 +132,15 @@ func BansAll(rules []Rule) bool {
 	return slices.ContainsFunc(rules, func(r Rule) bool {
 		return !r.Allow && (r.Pattern == "/" || r.Pattern == "/*" || r.Pattern == "*")
 	})
+}
+
+// JoinedGroups reports the groups that take on the next group's rules, which authors rarely mean.
+func (f *File) JoinedGroups() (problems []Problem) {
+	for _, group := range f.Groups {
+		if group.JoinsLine != 0 && len(problems) < MaxProblems {
+			problems = append(problems, Problem{group.Line, fmt.Sprintf(
+				"this group has no Allow or Disallow line, so it takes on the rules of the group at line %d: end it with an empty \"Disallow:\"", group.JoinsLine)})
+		}
+	}
+	return problems
 }

@@ -35,6 +35,9 @@ type compiledRule struct {
 	text     string
 }
 
+// fewRules are quicker to try than to filter.
+const fewRules = 3
+
 // pairSet is a Bloom filter of adjacent bytes.
 type pairSet [4]uint64
 
@@ -113,12 +116,15 @@ func (m *Matcher) Allows(target string) (allowed bool, rule string) {
 		i--
 	}
 	var pairs pairSet
-	pairs.add(target)
 	allowed, bestRank := true, 0
 	for i = m.longestPrefix(i, target); i >= 0; i = m.heads[i].parent {
 		h := &m.heads[i]
+		filtered := len(h.rules) > fewRules
+		if filtered && pairs == (pairSet{}) {
+			pairs.add(target)
+		}
 		for j := 0; j < len(h.rules) && h.rules[j].rank > bestRank; j++ {
-			if r := &h.rules[j]; !pairs.lacks(&r.needs) && r.matches(target[len(h.text):]) {
+			if r := &h.rules[j]; (!filtered || !pairs.lacks(&r.needs)) && r.matches(target[len(h.text):]) {
 				allowed, rule, bestRank = r.allow, r.text, r.rank
 			}
 		}
