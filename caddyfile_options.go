@@ -1,0 +1,125 @@
+package caddyrobots
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/caddyrobots/caddy-robots/internal/suggest"
+)
+
+// option is one kind of line in a block.
+type option struct {
+	// usage shows the arguments, and min and max count them. A max of 0 means any number.
+	usage    string
+	min, max int
+	once     bool
+	// set checks and stores the arguments. If hasBlock is set, it reads the line's block too.
+	set      func(args []string) error
+	hasBlock bool
+}
+
+// located is an error that already names its file and line.
+type located struct{ error }
+
+// parseBlock reads the block that opens on the current line, if one does.
+func parseBlock(d *caddyfile.Dispenser, options map[string]option) error {
+	seen := make(map[string]bool)
+	for nesting := d.Nesting(); d.NextBlock(nesting); {
+		token := d.Token()
+		// "Disallow:" and "Crawl-delay:" come from pasted robots.txt lines.
+		name := strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(token.Text, ":")), "-", "_")
+		opt, known := options[name]
+		if !known {
+			return d.Errf("unknown option %q: %s", token.Text, suggest.Hint(name, slices.Sorted(maps.Keys(options))))
+		}
+		var err error
+		switch args := d.RemainingArgs(); {
+		case len(args) < opt.min || opt.max > 0 && len(args) > opt.max || slices.Contains(args, ""):
+			err = fmt.Errorf("write \"%s %s\"", name, opt.usage)
+		case opt.once && seen[name]:
+			err = errors.New("is given twice: keep one")
+		default:
+			err = opt.set(args)
+		}
+		if err == nil && !opt.hasBlock && d.NextBlock(d.Nesting()) {
+			err = errors.New("takes no block")
+		}
+		if _, ok := errors.AsType[located](err); ok {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("%s: %w, at %s:%d", name, err, token.File, token.Line)
+		}
+		seen[name] = true
+	}
+	return nil
+}
+
+// parseInnerBlock is parseBlock for an option's own block.
+func parseInnerBlock(d *caddyfile.Dispenser, options map[string]option) error {
+	if err := parseBlock(d, options); err != nil {
+		return located{err}
+	}
+	return nil
+}
+
+// list is an option that adds each argument to field.
+func list(field *[]string, usage string, check func(string) error) option {
+	return option{usage: usage, min: 1, set: func(args []string) error {
+		*field = append(*field, args...)
+		return checkEach(args, check)
+	}}
+}
+
+// wordList is a list whose items may also be set off with commas.
+func wordList(field *[]string, usage string, check func(string) error) option {
+	opt := list(field, usage, check)
+	add := opt.set
+	opt.set = func(args []string) error {
+		if args = splitList(strings.Join(args, " ")); len(args) == 0 {
+			return errors.New("the list is empty")
+		}
+		return add(args)
+	}
+	return opt
+}
+
+// single is an option with one argument, given once.
+func single(field *string, usage string, check func(string) error) option {
+	return option{usage: usage, min: 1, max: 1, once: true, set: func(args []string) error {
+		*field = args[0]
+		return check(args[0])
+	}}
+}
+
+// toggle is an option that takes on or off.
+func toggle(field **bool, minArgs int) option {
+	return option{usage: "on|off", min: minArgs, max: 1, once: true, set: func(args []string) error {
+		value := strings.ToLower(first(args))
+		if *field = new(value != "off"); value != "" && value != "on" && value != "off" {
+			return fmt.Errorf("%q is neither on nor off", value)
+		}
+		return nil
+	}}
+}
+
+func checkEach(texts []string, check func(string) error) error {
+	for _, text := range texts {
+		if err := check(text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// parses makes a check of a parser.
+func parses[T any](parse func(string) (T, error)) func(string) error {
+	return func(text string) error {
+		_, err := parse(text)
+		return err
+	}
+}

@@ -1,0 +1,87 @@
+package caddyrobots
+
+import (
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/miekg/dns"
+)
+
+// testDNS is a resolver on loopback. Until it has a zone, it fails every query.
+type testDNS struct {
+	address string
+	queries atomic.Int64
+
+	mu      sync.Mutex
+	records []dns.RR
+	// tamper may change a reply, or return false to drop it.
+	tamper func(reply *dns.Msg, network string) bool
+}
+
+func startDNS(tb testing.TB) *testDNS {
+	tb.Helper()
+	var udp net.PacketConn
+	var tcp net.Listener
+	eventually(tb, "a port that is free for UDP and TCP", func() bool {
+		var err error
+		if tcp, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			tb.Fatal(err)
+		}
+		if udp, err = net.ListenPacket("udp", tcp.Addr().String()); err != nil {
+			tcp.Close()
+		}
+		return err == nil
+	})
+	s := &testDNS{address: tcp.Addr().String()}
+	for _, server := range []*dns.Server{{PacketConn: udp, Handler: s}, {Listener: tcp, Handler: s}} {
+		started := make(chan struct{})
+		server.NotifyStartedFunc = func() { close(started) }
+		go func() { _ = server.ActivateAndServe() }()
+		<-started
+		tb.Cleanup(func() { _ = server.Shutdown() })
+	}
+	return s
+}
+
+func (s *testDNS) serve(tb testing.TB, zone []string, tamper func(reply *dns.Msg, network string) bool) {
+	tb.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.records, s.tamper = nil, tamper
+	for _, line := range zone {
+		record, err := dns.NewRR(line)
+		if err != nil {
+			tb.Fatal(err)
+		}
+		s.records = append(s.records, record)
+	}
+}
+
+// ServeDNS leaves an alias for the client to follow.
+func (s *testDNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
+	s.queries.Add(1)
+	s.mu.Lock()
+	records, tamper := s.records, s.tamper
+	s.mu.Unlock()
+	reply, question := new(dns.Msg).SetRcode(query, dns.RcodeNameError), query.Question[0]
+	if records == nil {
+		reply.Rcode = dns.RcodeServerFailure
+	}
+	for _, record := range records {
+		if header := record.Header(); strings.EqualFold(header.Name, question.Name) {
+			if reply.Rcode = dns.RcodeSuccess; header.Rrtype == question.Qtype || header.Rrtype == dns.TypeCNAME {
+				reply.Answer = append(reply.Answer, record)
+			}
+		}
+	}
+	network := w.LocalAddr().Network()
+	if network == "udp" {
+		reply.Truncate(udpSize)
+	}
+	if tamper == nil || tamper(reply, network) {
+		_ = w.WriteMsg(reply)
+	}
+}
