@@ -92,21 +92,37 @@ func (n *Names) FindInBrowser(userAgent string) string {
 		return ""
 	}
 	var best string
-	var traits trait
-	var safari bool
+	var client browser
 	s := scanner{text: userAgent}
 	for s.next() {
-		traits |= traitsOf(s.token())
-		safari = safari || equalFold(s.token(), "safari")
-		if name := n.at(&s); s.depth == 0 && len(name) > len(best) && startsWithVersion(s.rest()[len(name):]) {
+		client.add(s.token())
+		if name := n.at(&s); s.depth == 0 && len(name) > len(best) &&
+			startsWithVersion(s.rest()[len(name):]) && traitsOf(name)&browserish == 0 {
 			best = name
 		}
 	}
-	// Apple's web views, like feature phones, leave "Safari" out.
-	if traits&embedded != 0 || traits&gadget != 0 && !safari {
+	if !client.isPlain() {
 		return ""
 	}
 	return best
+}
+
+// browser tells plain browsers from clients that add names of their own.
+type browser struct{ mozilla, webKit, apple, safari, embedded bool }
+
+func (b *browser) add(token string) {
+	b.mozilla = b.mozilla || equalFold(token, "mozilla")
+	b.webKit = b.webKit || equalFold(token, "applewebkit")
+	b.apple = b.apple || equalFold(token, "mac")
+	b.safari = b.safari || equalFold(token, "safari")
+	b.embedded = b.embedded || traitsOf(token)&embedded != 0
+}
+
+// isPlain is false for text browsers and players, which name their libraries,
+// and for apps. Apple's web views show themselves by leaving "Safari" out.
+func (b *browser) isPlain() bool {
+	webView := b.apple && b.webKit && !b.safari
+	return b.mozilla && !b.embedded && !webView
 }
 
 func (n *Names) mayBeVersionedIn(userAgent string) bool {
@@ -125,9 +141,9 @@ func (n *Names) mayBeVersionedIn(userAgent string) bool {
 	}
 }
 
-// at returns the name that starts at the scanner's token.
+// at returns the name that starts at the scanner's token, unless that is a version.
 func (n *Names) at(s *scanner) string {
-	if s.kind != product || s.borrowed {
+	if s.kind != product || s.borrowed || byteAt(s.text, s.start-1) == '/' {
 		return ""
 	}
 	if found := n.index.whole(s.rest()); found != nil {

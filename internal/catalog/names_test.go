@@ -4,6 +4,7 @@ import "testing"
 
 var policyNames = NewNames([]string{
 	"Frob", "Frob Deluxe", "Offline Explorer", "SemrushBot-BA", "FooBot", "Code", "Trae", "Spider", "LCC", "Mozilla", "Chrome",
+	"Lynx", "libwww-FM", "SogouMobileBrowser", "Thunderbird",
 })
 
 func TestFind(t *testing.T) {
@@ -20,6 +21,7 @@ func TestFind(t *testing.T) {
 		"Spider":                                 "Spider",
 		"Mozilla/5.0 (compatible; Spider/2.0)":   "Spider",
 
+		"Acme/Frob/2.0":  "",
 		"Frobnicate/1.0": "",
 		"Frob-Image/1.0": "",
 		"Acme/1 (+http://acme.example/Frob; frob@acme.example)": "",
@@ -37,12 +39,15 @@ func TestFind(t *testing.T) {
 
 func TestFindInBrowser(t *testing.T) {
 	for ua, want := range map[string]string{
-		chrome + " Frob/1.0":             "Frob",
-		android("K") + " FROB/v2":        "Frob",
-		chrome + " Offline Explorer/2":   "Offline Explorer",
-		chrome + " Frob":                 "",
-		chrome + " (Frob/1.0)":           "",
-		chrome + " like Frob/1.0":        "",
+		chrome + " Frob/1.0":           "Frob",
+		android("K") + " FROB/v2":      "Frob",
+		chrome + " Offline Explorer/2": "Offline Explorer",
+		chrome + " Frob":               "",
+		chrome + " (Frob/1.0)":         "",
+		chrome + " like Frob/1.0":      "",
+
+		"Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 Frob/4.2": "",
+
 		webView + " Frob/1.0":            "",
 		android("K; wv") + " Frob/1.0":   "",
 		chrome + " Frob/1 Electron/37.0": "",
