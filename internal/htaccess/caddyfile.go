@@ -147,15 +147,15 @@ func addressLists(refused addrTable) []string {
 func addressLines(head string, prefixes []netip.Prefix) []string {
 	var lines []string
 	for chunk := range slices.Chunk(prefixes, addressesPerLine) {
-		line := head
+		words := []string{head}
 		for _, p := range chunk {
 			if p.IsSingleIP() {
-				line += " " + p.Addr().String()
+				words = append(words, p.Addr().String())
 			} else {
-				line += " " + p.String()
+				words = append(words, p.String())
 			}
 		}
-		lines = append(lines, line)
+		lines = append(lines, strings.Join(words, " "))
 	}
 	return lines
 }

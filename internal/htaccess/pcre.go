@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -79,7 +80,7 @@ func (p *pcreParser) alternatives(depth int) ([]sequence, error) {
 		return nil, unsupportedError(fmt.Sprintf("room for more than %d nested groups", maxGroupNesting))
 	}
 	all := []sequence{nil}
-	flags := "" // set by (?i), which lasts to the end of the group, across alternatives
+	var flags []string // set by (?i), which lasts to the end of the group, across alternatives
 	for p.rest != "" && p.rest[0] != ')' {
 		if p.skip("|") {
 			all = append(all, nil)
@@ -87,31 +88,32 @@ func (p *pcreParser) alternatives(depth int) ([]sequence, error) {
 		}
 		if m := flagSyntax.FindStringSubmatch(p.rest); m != nil && m[2] == ")" {
 			p.skip(m[0])
-			flags += m[0]
+			flags = append(slices.DeleteFunc(flags, func(f string) bool { return f == m[0] }), m[0])
 			continue
 		}
 		pieces, err := p.element(depth)
 		if err != nil {
 			return nil, err
 		}
-		if flags != "" {
-			pieces = sequence{{text: "(?:" + flags, group: []sequence{pieces}}}
+		if flags != nil {
+			pieces = sequence{{text: "(?:" + strings.Join(flags, ""), group: []sequence{pieces}}}
 		}
 		all[len(all)-1] = append(all[len(all)-1], pieces...)
 	}
 	return all, nil
 }
 
+func (p *pcreParser) atRepeat() bool {
+	return p.rest != "" && strings.ContainsAny(p.rest[:1], "*+?{") && repeatSyntax.MatchString(p.rest)
+}
+
 // element reads one element with its repeat.
 func (p *pcreParser) element(depth int) (sequence, error) {
 	pieces, err := p.bareElement(depth)
-	if err != nil || p.rest == "" || !strings.Contains("*+?{", p.rest[:1]) {
+	if err != nil || !p.atRepeat() {
 		return pieces, err
 	}
 	m := p.take(repeatSyntax)
-	if m == nil {
-		return pieces, nil
-	}
 	if len(pieces) == 0 || pieces[len(pieces)-1].isAnchor() {
 		return nil, fmt.Errorf("%s has nothing to repeat", m[0])
 	}
@@ -161,7 +163,7 @@ func (p *pcreParser) bareElement(depth int) (sequence, error) {
 		return sequence{{text: "."}}, nil
 	case p.skip(`\h`):
 		return sequence{{text: `[\t ]`}}, nil
-	case strings.Contains("*+?{", first) && repeatSyntax.MatchString(p.rest):
+	case p.atRepeat():
 		return nil, fmt.Errorf("%s has nothing to repeat", first)
 	}
 	if text := p.escapeAmong("dDsSwWbB"); text != "" {

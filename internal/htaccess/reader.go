@@ -288,11 +288,12 @@ func (r *reader) readLayer(in scope, d *directive) error {
 
 func (r *reader) filesCond(in scope, d *directive) (*cond, error) {
 	words, parse := d.words(), parseWildcard
-	if d.name == "<filesmatch" {
+	switch {
+	case d.name == "<filesmatch":
 		parse = parseRegex
-	} else if len(words) > 1 && words[0] == "~" {
+	case len(words) > 1 && words[0] == "~":
 		words, parse = words[1:], parseRegex
-	} else if len(words) == 1 && strings.Contains(words[0], "/") {
+	case len(words) == 1 && strings.Contains(words[0], "/"):
 		r.site.warn(d.position, "<Files> tests a file's name alone, so %s, with a slash, matches nothing", quote(words[0]))
 		return never, nil
 	}
