@@ -39,9 +39,12 @@ func writeCaddyfile(rules []rule, dir string) string {
 		if r.why != "" {
 			comment += ", " + r.why
 		}
-		if r.outcome == forbidden {
+		switch {
+		case r.outcome == forbidden:
 			w.guard(comment, r.when)
-		} else {
+		case r.outcome.login != nil:
+			w.prompt(comment, r)
+		default:
 			w.answer(comment, r)
 		}
 	}
@@ -160,26 +163,38 @@ func addressLines(head string, prefixes []netip.Prefix) []string {
 	return lines
 }
 
-// answer writes any other outcome. Only redir and vars are sure to see the
+// prompt writes a 401. basic_auth runs after rewrite and try_files, so vars marks
+// the request before them. Tests for files must wait, as root comes after vars.
+func (w *writer) prompt(comment string, r rule) {
+	var early, late []*cond
+	for _, c := range r.when.conjuncts() {
+		if c.hasKind(kindIsFile, kindIsDir, kindExists, kindIndex) {
+			late = append(late, c)
+		} else {
+			early = append(early, c)
+		}
+	}
+	lines, name := w.define(comment, allOf(early...))
+	lines = append(lines, fmt.Sprintf("vars @%[1]s %[1]s ask", name))
+	lines = append(lines, headed("@"+name+"_ask", append([][]string{{"vars " + name + " ask"}}, w.matcherSet(allOf(late...))...))...)
+	var accounts []string
+	for _, a := range r.outcome.login.accounts {
+		accounts = append(accounts, a.name+" "+a.hash)
+	}
+	if accounts == nil {
+		accounts = []string{"# <name> <hash from caddy hash-password>"}
+	}
+	lines = append(lines, block(fmt.Sprintf(`basic_auth @%s_ask bcrypt "%s"`, name, r.outcome.login.realm), accounts)...)
+	w.answers, w.asksPassword = append(w.answers, lines...), true
+}
+
+// answer writes any other outcome as redir, which alone is sure to see the
 // request before a rewrite changes it or a handle answers it.
 func (w *writer) answer(comment string, r rule) {
 	lines, name := w.define(comment, r.when)
-	switch to := r.outcome; {
-	case to.login != nil:
-		w.asksPassword = true
-		lines = append(lines, fmt.Sprintf("vars @%[1]s %[1]s ask", name), fmt.Sprintf("@%[1]s_ask vars %[1]s ask", name))
-		head := fmt.Sprintf(`basic_auth @%s_ask bcrypt "%s"`, name, to.login.realm)
-		var accounts []string
-		for _, a := range to.login.accounts {
-			accounts = append(accounts, a.name+" "+a.hash)
-		}
-		if accounts == nil {
-			accounts = []string{"# <name> <hash from caddy hash-password>"}
-		}
-		lines = append(lines, block(head, accounts)...)
-	case to.location != "":
+	if to := r.outcome; to.location != "" {
 		lines = append(lines, fmt.Sprintf("redir @%s %s %d", name, to.location, to.status))
-	default:
+	} else {
 		lines = append(lines, "# A handle could answer before respond; redir runs first, and takes this status only from a variable.",
 			fmt.Sprintf("vars %s %d", name, to.status), fmt.Sprintf(`redir @%[1]s "" {vars.%[1]s}`, name))
 	}

@@ -49,7 +49,7 @@ var (
 	always     = atom(cond{kind: kindAll}, "")
 	never      = not(always)
 	isFile     = atom(cond{kind: kindIsFile}, "")
-	isDir      = atom(cond{kind: kindIsDir}, "")
+	isDir      = anyOf(pathAtom(kindPath, "/"), atom(cond{kind: kindIsDir}, "")) // the file matcher does not find the root
 	secure     = atom(cond{kind: kindSecure}, "")
 	redirected = atom(cond{kind: kindRedirected}, "")
 	subrequest = atom(cond{kind: kindSubrequest}, "")

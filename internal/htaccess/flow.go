@@ -233,16 +233,19 @@ func (f *flow) refuse(st *step, to outcome, tried, hit *cond) {
 	if to != forbidden { // the robots handler runs first, so nothing later needs to exclude a 403
 		f.exits = append(f.exits, exit{allOf(tried, hit), to})
 	}
-	listable := func(c *cond) bool {
-		return !slices.ContainsFunc(c.disjuncts(), func(d *cond) bool { return d.kind != kindMatch && d.kind != kindAddress })
-	}
-	if len(f.list.hits) == 0 || f.list.outcome != to || !f.list.when.is(next.when) || !listable(hit) {
+	if len(f.list.hits) == 0 || f.list.outcome != to || !f.list.when.is(next.when) || !sameList(f.list.hits[len(f.list.hits)-1], hit) {
 		f.flush()
 		f.list.rule = next
 	}
-	if f.list.hits = append(f.list.hits, hit); !listable(hit) {
-		f.flush()
-	}
+	f.list.hits = append(f.list.hits, hit)
+}
+
+// sameList reports whether a and b both list addresses, or patterns for one subject.
+func sameList(a, b *cond) bool {
+	entries := slices.Concat(a.disjuncts(), b.disjuncts())
+	return !slices.ContainsFunc(entries, func(c *cond) bool {
+		return c.kind != kindMatch && c.kind != kindAddress || c.kind != entries[0].kind || c.subject != entries[0].subject
+	})
 }
 
 func (f *flow) flush() {

@@ -209,7 +209,7 @@ func TestConvertErrors(t *testing.T) {
 }
 
 // ownPlaceholders are the only ones that the text may hold.
-var ownPlaceholders = regexp.MustCompile(`\{(path|method|uri|\??query|host|hostport|client_ip|header\.[\w-]+|http\.request\.(proto|local\.port)|(re|vars)\.htaccess[\w.]*)\}`)
+var ownPlaceholders = regexp.MustCompile(`\{(orig_path|method|uri|\??query|host|hostport|client_ip|header\.[\w-]+|http\.request\.(proto|local\.port)|(re|vars)\.htaccess[\w.]*)\}`)
 
 func FuzzConvert(f *testing.F) {
 	f.Add(frontController+banBot, "Order allow,deny\nAllow from 10.1 env=!a\nSatisfy any\n<Limit GET>\nRequire ip ::1/64\n</Limit>")

@@ -34,9 +34,7 @@ func (w *writer) entries(c *cond) [][]string {
 	case kindAddress:
 		return clientIP(byDepth(c.addrs))
 	case kindIsFile:
-		return [][]string{block("file", []string{"try_files {path}", "split_path .php"})}
-	case kindIsDir: // the file matcher does not find the root itself
-		return [][]string{negation([]string{"not path /"}, []string{"not file {path}/"})}
+		return [][]string{block("file", []string{"try_files {orig_path}", "split_path .php"})}
 	}
 	return [][]string{{w.line(c)}}
 }
@@ -47,8 +45,10 @@ func (w *writer) line(c *cond) string {
 		return "method " + strings.Join(c.methods.names(), " ")
 	case kindSecure:
 		return "protocol https"
+	case kindIsDir:
+		return "file {orig_path}/"
 	case kindIndex:
-		return "file {path}" + c.path
+		return "file {orig_path}" + c.path
 	case kindExists:
 		return "file " + c.path
 	case kindPath:

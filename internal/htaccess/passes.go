@@ -1,6 +1,7 @@
 package htaccess
 
 import (
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,10 +40,10 @@ var (
 
 func scriptPath(path string) string { return scriptPathSyntax.FindStringSubmatch(path)[1] }
 
-// settledAfter marks the path tests in c as keeping their answer in the passes after last.
+// settledAfter marks the path and method tests in c as keeping their answer in the passes after last.
 func (c *cond) settledAfter(last pass) *cond {
 	return c.replace(func(a *cond, _ bool) *cond {
-		if a.kind != kindMatch || !a.subject.followsPath() {
+		if a.kind != kindMatch || !a.subject.followsPath() && a.subject != requestMethod {
 			return a
 		}
 		s := a.subject
@@ -61,6 +62,10 @@ func (c *cond) seenIn(v view) *cond {
 			return truth(v.pass == indexPass)
 		case kindMatch:
 			return v.match(a)
+		case kindMethod:
+			if v.pass == indexPass { // Apache tries the index file with GET
+				return truth(a.methods&methodGet != 0)
+			}
 		case kindIsFile, kindIsDir:
 			if v.pass != firstPass {
 				return truth(strings.HasSuffix(v.path, "/") == (a.kind == kindIsDir))
@@ -83,10 +88,13 @@ func (v view) match(a *cond) *cond {
 	switch {
 	case s == queryString && v.hasQuery:
 		return truth(a.pattern.match(v.query))
-	case !s.followsPath():
-		return a
-	case v.pass < s.lastPass || v.path == "" && v.index == "":
-		s.lastPass = 0
+	case s == requestMethod && v.pass == indexPass:
+		return truth(a.pattern.match(http.MethodGet))
+	case !s.followsPath() || v.pass < s.lastPass || v.path == "" && v.index == "":
+		if s.lastPass == indexPass {
+			return a
+		}
+		s.lastPass = indexPass
 		return matches(s, a.pattern)
 	case v.path != "":
 		return truth(a.pattern.match(s.textOf(v.path)))
@@ -111,6 +119,16 @@ func (s subject) textOf(path string) string {
 
 func (c *cond) onArrival() *cond { return c.seenIn(view{pass: firstPass}) }
 
+// named restates c for a request whose file is called name.
+func (c *cond) named(name string) *cond {
+	return c.replace(func(a *cond, _ bool) *cond {
+		if a.subject == fileName {
+			return truth(a.pattern.match(name))
+		}
+		return a
+	})
+}
+
 // laterPasses returns the rules that the later checks add to s.rules.
 func (s *site) laterPasses(jumps []jump) []rule {
 	indexed := slices.Insert(s.layersWith(func(l *layer) bool { return l.index != nil && l.rank == rankDirectory }),
@@ -122,7 +140,7 @@ func (s *site) laterPasses(jumps []jump) []rule {
 	var added []rule
 	for _, r := range s.rules {
 		add := func(why string, when, already *cond) {
-			if s.afford(when) && s.afford(already) && !implies(when, already) {
+			if !when.is(never) && s.afford(when) && s.afford(already) && !implies(when, already) {
 				added = append(added, rule{at: r.at, why: why, outcome: r.outcome, when: when})
 			}
 		}
@@ -166,15 +184,14 @@ func indexRules(r rule, names []string, add func(when, already *cond)) {
 		return a.kind == kindMatch && a.subject.kind > ofFileName && a.subject.lastPass == indexPass
 	}
 	if !r.when.has(testsPath) {
-		if r.when.has(func(a *cond) bool { return a.subject == fileName }) || r.when.hasKind(kindIsFile, kindIsDir, kindSubrequest) {
-			refused := forIndex(names, func(name string) *cond { return r.when.seenIn(view{index: name}) })
-			add(allOf(endsInSlash, refused), r.when.replace(func(a *cond, _ bool) *cond {
-				if a.subject == fileName {
-					return truth(a.pattern.match(""))
-				}
-				return a
-			}).onArrival())
-		}
+		refused := forIndex(names, func(name string) *cond {
+			// Apache skips the second check unless the index file changes which sections apply.
+			if !r.when.hasKind(kindIsFile, kindIsDir, kindSubrequest) && r.when.named(name).is(r.when.named("")) {
+				return never
+			}
+			return r.when.seenIn(view{index: name})
+		})
+		add(allOf(endsInSlash, refused), r.when.named("").onArrival())
 		return
 	}
 	// A path with a slash may be a page of the CMS and no directory. The rule's

@@ -328,7 +328,7 @@ func branchCond(chain *[]*cond, d *directive) (*cond, error) {
 	if d.name == "<else" || len(words) != 1 {
 		return nil, errors.New("<If> and <ElseIf> take one expression in quotes, and <Else> takes none")
 	}
-	own := parseExpr(d.position, words[0]).settledAfter(redirectPass)
+	own := parseExpr(d.position, words[0])
 	*chain = append(*chain, own)
 	return allOf(not(earlier), own), nil
 }

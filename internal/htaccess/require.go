@@ -59,7 +59,7 @@ func (r *reader) providerTest(at position, provider, args string, words []string
 		if len(args) > 1 && args[0] == '"' && strings.HasSuffix(args, `"`) {
 			args = args[1 : len(args)-1]
 		}
-		return fixed(parseExpr(at, args).settledAfter(redirectPass)), nil
+		return fixed(parseExpr(at, args)), nil
 	case "ip":
 		if len(words) == 0 {
 			return nil, errors.New(`"Require ip" needs an address`)

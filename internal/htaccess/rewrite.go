@@ -189,6 +189,7 @@ func parseStep(d *directive) (*step, error) {
 		case "g", "gone":
 			st.status = http.StatusGone
 		case "r", "redirect":
+			st.mainRequest = true
 			if st.status, err = strconv.Atoi(value); err != nil {
 				st.status = cmp.Or(redirectWords[strings.ToLower(value)], http.StatusFound)
 			}
