@@ -17,10 +17,10 @@ var (
 	oddInPlace = regexp.MustCompile(`[^\pL\pN/._~@+,=: -]`)
 )
 
-// String is safe in a Caddyfile comment, where {$NAME} and a backslash still act.
-func (p position) String() string {
-	return fmt.Sprintf("%s:%d", oddInPlace.ReplaceAllString(p.file, "_"), p.line)
-}
+// commentText makes a file's name safe in a comment, where {$NAME} and a backslash still act.
+func commentText(file string) string { return oddInPlace.ReplaceAllString(file, "_") }
+
+func (p position) String() string { return fmt.Sprintf("%s:%d", commentText(p.file), p.line) }
 
 // A writer collects the parts of the Caddyfile text.
 type writer struct {

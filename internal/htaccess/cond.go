@@ -12,7 +12,8 @@ import (
 type cond struct {
 	kind kind
 	key  condKey // equal for equal statements
-	size int     // rough length when written out, for the work budget
+	// size is the rough length when written out, and nodes the steps of a walk.
+	size, nodes int
 
 	parts   []*cond   // kindAll, kindNot
 	addrs   []addrRow // kindAddress
@@ -57,16 +58,16 @@ var (
 
 func atom(c cond, identity string) *cond {
 	c.key = sha256.Sum256(append([]byte{byte(c.kind)}, identity...))
-	c.size = len(identity) + 1
+	c.size, c.nodes = len(identity)+nodeCost, 1
 	return &c
 }
 
 func connective(k kind, parts []*cond) *cond {
-	c := &cond{kind: k, parts: parts, size: 1}
+	c := &cond{kind: k, parts: parts, size: nodeCost, nodes: 1}
 	keys := append(make([]byte, 0, 1+len(parts)*sha256.Size), byte(k))
 	for _, p := range parts {
 		keys = append(keys, p.key[:]...)
-		c.size = min(c.size+p.size, maxWork+1)
+		c.size, c.nodes = min(c.size+p.size, maxWork+1), min(c.nodes+p.nodes, maxWork/nodeCost+1)
 	}
 	c.key = sha256.Sum256(keys)
 	return c

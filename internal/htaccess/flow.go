@@ -20,7 +20,7 @@ type flow struct {
 	exits   []exit
 	skips   []skip
 	list    banList
-	jumps   []jump
+	reached reached
 	guessed []position // rewrites to a computed path
 	used    map[*step]bool
 }
@@ -29,6 +29,14 @@ type flow struct {
 type exit struct {
 	when    *cond
 	outcome outcome // zero if the request is served
+	jump    *jump
+}
+
+// reached remembers the last answer of reach, which a long list asks for at every step.
+type reached struct {
+	when    *cond
+	outcome outcome
+	exits   int
 }
 
 // A skip passes over the steps up to and including last.
@@ -37,21 +45,14 @@ type skip struct {
 	last int
 }
 
-// A banList gathers neighbouring steps that differ only in their patterns.
-type banList struct {
-	rule
-	hits []*cond
-}
-
 // A jump is an internal rewrite to a fixed path, which Apache then checks like a new request.
 type jump struct {
-	at   position
 	when *cond
 	to   view
 }
 
-// decideRewrite adds the refusals of mod_rewrite, and returns its internal rewrites.
-func (s *site) decideRewrite() (jumps []jump, guessed []position) {
+// decideRewrite adds the refusals of mod_rewrite, and returns the flows that it followed.
+func (s *site) decideRewrite() (flows []*flow) {
 	layers := s.layersWith(func(l *layer) bool { return l.rewrite != nil })
 	used := map[*step]bool{}
 	for i, l := range layers {
@@ -65,12 +66,12 @@ func (s *site) decideRewrite() (jumps []jump, guessed []position) {
 			f.region = allOf(f.region, not(pathAtom(kindPath, l.dir))) // Apache only adds the slash there
 		}
 		f.run(rules.steps)
-		jumps, guessed = append(jumps, f.jumps...), append(guessed, f.guessed...)
+		flows = append(flows, f)
 	}
 	for _, l := range layers {
 		s.skipUnused(l.rewrite, used)
 	}
-	return jumps, guessed
+	return flows
 }
 
 func (st *step) refuses() bool { return st.status >= http.StatusBadRequest }
@@ -133,7 +134,7 @@ func (f *flow) run(steps []*step) {
 		}
 		f.apply(st, tried, hit)
 	}
-	f.flush()
+	f.list.flush(f.site)
 }
 
 var absoluteURL = regexp.MustCompile(`(?i)^[a-z]+://`)
@@ -169,13 +170,29 @@ func (f *flow) apply(st *step, tried, hit *cond) {
 		if newQuery && !st.keepQuery && !computedText.MatchString(query) || st.dropQuery && !newQuery {
 			to.query, to.hasQuery = query, true
 		}
-		f.jumps = append(f.jumps, jump{at, allOf(f.reach(outcome{}), tried, hit), to})
+		j := &jump{allOf(tried, hit), to}
 		if hit.hasKind(kindIsFile, kindIsDir) && plainPath.MatchString(to.path) {
 			// Where Caddy cannot see the site's files, every file looks missing. Bans must hold there too.
 			hit = allOf(hit, pathAtom(kindExists, scriptPath(to.path)))
 		}
-		f.exits = append(f.exits, exit{when: allOf(tried, hit)})
+		f.exits = append(f.exits, exit{when: allOf(tried, hit), jump: j})
 	}
+}
+
+// takes states that a request leaves the flow by one of the jumps at the given exits, in rising order.
+func (f *flow) takes(chosen []int) *cond {
+	result := never
+	for i := chosen[len(chosen)-1]; i >= 0 && f.site.afford(result); {
+		var jumps, others []*cond
+		for ; len(chosen) > 0 && chosen[len(chosen)-1] == i; i-- {
+			jumps, chosen = append(jumps, f.exits[i].jump.when), chosen[:len(chosen)-1]
+		}
+		for ; i >= 0 && (len(chosen) == 0 || chosen[len(chosen)-1] != i); i-- {
+			others = append(others, f.exits[i].when)
+		}
+		result = allOf(not(anyOf(others...)), anyOf(append(jumps, result)...))
+	}
+	return allOf(f.region, result)
 }
 
 func cleanPath(p string) string {
@@ -211,49 +228,37 @@ func (st *step) fixedRedirect() (outcome, bool) {
 // reach states that a request comes as far as the current step. Exits with
 // the same outcome need no mention, as they answer alike.
 func (f *flow) reach(same outcome) *cond {
-	conds := []*cond{f.region}
-	for _, e := range f.exits {
-		if e.outcome != same || same == (outcome{}) {
+	if f.reached.outcome != same {
+		f.reached = reached{when: f.region, outcome: same}
+	}
+	var conds []*cond
+	for _, e := range f.exits[f.reached.exits:] {
+		if e.outcome != same {
 			conds = append(conds, not(e.when))
 		}
 	}
-	reach := allOf(conds...)
-	if !f.site.afford(reach) {
-		return never
+	f.reached.exits = len(f.exits)
+	if conds != nil {
+		if f.reached.when = allOf(append(conds, f.reached.when)...); !f.site.afford(f.reached.when) {
+			f.reached.when = never
+		}
 	}
-	return reach
+	return f.reached.when
 }
 
 func (f *flow) refuse(st *step, to outcome, tried, hit *cond) {
 	f.used[st] = true
-	next := rule{at: st.line.position, outcome: to, when: allOf(f.reach(to), tried), byRewrite: true}
+	next := rule{at: st.line.position, outcome: to, when: f.reach(to), byRewrite: true}
+	if !tried.is(always) {
+		next.when = allOf(next.when, tried)
+	}
 	if len(st.conds) > 0 {
 		next.at = st.conds[0].line.position
 	}
 	if to != forbidden { // the robots handler runs first, so nothing later needs to exclude a 403
-		f.exits = append(f.exits, exit{allOf(tried, hit), to})
+		f.exits = append(f.exits, exit{when: allOf(tried, hit), outcome: to})
 	}
-	if len(f.list.hits) == 0 || f.list.outcome != to || !f.list.when.is(next.when) || !sameList(f.list.hits[len(f.list.hits)-1], hit) {
-		f.flush()
-		f.list.rule = next
-	}
-	f.list.hits = append(f.list.hits, hit)
-}
-
-// sameList reports whether a and b both list addresses, or patterns for one subject.
-func sameList(a, b *cond) bool {
-	entries := slices.Concat(a.disjuncts(), b.disjuncts())
-	return !slices.ContainsFunc(entries, func(c *cond) bool {
-		return c.kind != kindMatch && c.kind != kindAddress || c.kind != entries[0].kind || c.subject != entries[0].subject
-	})
-}
-
-func (f *flow) flush() {
-	if len(f.list.hits) > 0 {
-		f.list.when = allOf(f.list.when, anyOf(f.list.hits...))
-		f.site.rules = append(f.site.rules, f.list.rule)
-	}
-	f.list = banList{}
+	f.list.add(f.site, next, hit)
 }
 
 func (f *flow) warnIfConstant(st *step, hit *cond) {

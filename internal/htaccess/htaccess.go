@@ -25,6 +25,8 @@ const (
 	maxLayers = 5000
 	// maxWork bounds the total size of the conds that a conversion builds.
 	maxWork = 256 << 20
+	// nodeCost is what a cond counts towards maxWork, beyond its text.
+	nodeCost = 8
 )
 
 // Result is a conversion.
@@ -105,8 +107,10 @@ func convert(sources []source, dir string) Result {
 }
 
 // afford counts the handling of c against maxWork, and reports whether it is within it.
-func (s *site) afford(c *cond) bool {
-	s.work = min(s.work+c.size, maxWork+1)
+func (s *site) afford(c *cond) bool { return s.spend(c.size) }
+
+func (s *site) spend(work int) bool {
+	s.work = min(s.work+work, maxWork+1)
 	return s.work <= maxWork
 }
 

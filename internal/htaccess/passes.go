@@ -130,7 +130,7 @@ func (c *cond) named(name string) *cond {
 }
 
 // laterPasses returns the rules that the later checks add to s.rules.
-func (s *site) laterPasses(jumps []jump) []rule {
+func (s *site) laterPasses(flows []*flow) []rule {
 	indexed := slices.Insert(s.layersWith(func(l *layer) bool { return l.index != nil && l.rank == rankDirectory }),
 		0, &layer{dir: "/", when: always, index: defaultIndex})
 	regions := make([]*cond, len(indexed))
@@ -147,15 +147,11 @@ func (s *site) laterPasses(jumps []jump) []rule {
 		if !s.afford(r.when) {
 			return nil
 		}
-		r.when = simplify(r.when)
+		r.when = joinPatterns(simplify(r.when))
 		first := r.when.onArrival()
-		for _, j := range jumps {
-			if !s.afford(r.when) {
-				return nil
-			}
-			if after := r.when.seenIn(j.to); !after.is(never) && (!r.byRewrite || !j.to.rewritingOver) {
-				arrival := j.when.onArrival()
-				add("after the rewrite at "+j.at.String(), allOf(arrival, after), first)
+		for _, f := range flows {
+			for _, when := range f.afterJumps(r) {
+				add("after an internal rewrite in "+commentText(f.layer.at.file), when, first)
 			}
 		}
 		for i, l := range indexed {
@@ -165,6 +161,30 @@ func (s *site) laterPasses(jumps []jump) []rule {
 		}
 	}
 	return added
+}
+
+// afterJumps returns what r refuses of the requests that f rewrites.
+func (f *flow) afterJumps(r rule) []*cond {
+	var verdicts []*cond
+	exits := map[condKey][]int{}
+	for i, e := range f.exits {
+		if !f.site.spend(r.when.nodes * nodeCost) {
+			return nil
+		}
+		if e.jump == nil || r.byRewrite && e.jump.to.rewritingOver {
+			continue
+		}
+		if after := r.when.seenIn(e.jump.to); !after.is(never) {
+			if exits[after.key] == nil {
+				verdicts = append(verdicts, after)
+			}
+			exits[after.key] = append(exits[after.key], i)
+		}
+	}
+	for i, after := range verdicts {
+		verdicts[i] = allOf(joinPatterns(f.takes(exits[after.key])).onArrival(), after)
+	}
+	return verdicts
 }
 
 // dir returns the deepest directory that holds all of the rule's requests.

@@ -32,6 +32,37 @@ func (s *site) refuse(at position, to outcome, when *cond) {
 	s.rules = append(s.rules, rule{at: at, outcome: to, when: when})
 }
 
+// A banList gathers neighbouring rules that differ only in their patterns or addresses.
+type banList struct {
+	shared rule
+	hits   []*cond
+}
+
+// add takes the rule r, narrowed to hit.
+func (b *banList) add(s *site, r rule, hit *cond) {
+	if len(b.hits) == 0 || b.shared.outcome != r.outcome || !b.shared.when.is(r.when) || !sameList(b.hits[len(b.hits)-1], hit) {
+		b.flush(s)
+		b.shared = r
+	}
+	b.hits = append(b.hits, hit)
+}
+
+func (b *banList) flush(s *site) {
+	if len(b.hits) > 0 && s.afford(b.shared.when) {
+		b.shared.when = allOf(b.shared.when, anyOf(b.hits...))
+		s.rules = append(s.rules, b.shared)
+	}
+	b.hits = nil
+}
+
+// sameList reports whether a and b both list addresses, or patterns for one subject.
+func sameList(a, b *cond) bool {
+	entries := slices.Concat(a.disjuncts(), b.disjuncts())
+	return !slices.ContainsFunc(entries, func(c *cond) bool {
+		return c.kind != kindMatch && c.kind != kindAddress || c.kind != entries[0].kind || c.subject != entries[0].subject
+	})
+}
+
 func (s *site) layersWith(has func(*layer) bool) []*layer {
 	return slices.DeleteFunc(slices.Clone(s.layers), func(l *layer) bool { return !has(l) })
 }
@@ -71,19 +102,23 @@ func (s *site) decide() bool {
 		return false
 	}
 	s.decideRequire(s.decideHosts())
-	jumps, guessed := s.decideRewrite()
+	flows := s.decideRewrite()
 	for _, l := range s.layers {
+		var list banList
 		for _, r := range l.refusals {
-			s.refuse(r.at, r.outcome, allOf(l.when, r.when))
+			list.add(s, rule{at: r.at, outcome: r.outcome, when: l.when}, r.when)
 		}
+		list.flush(s)
 	}
-	added := s.laterPasses(jumps)
+	added := s.laterPasses(flows)
 	if s.work > maxWork {
 		return false
 	}
 	if slices.ContainsFunc(s.rules, func(r rule) bool { return r.when.has(dependsOnPath) }) {
-		for _, at := range guessed {
-			s.warn(at, "this rewrite to a computed path is not converted; Apache also checked its result, while the converted rules check only the requested path")
+		for _, f := range flows {
+			for _, at := range f.guessed {
+				s.warn(at, "this rewrite to a computed path is not converted; Apache also checked its result, while the converted rules check only the requested path")
+			}
 		}
 	}
 	for i := range s.rules {
