@@ -28,6 +28,7 @@ func addCommands(parent *cobra.Command) {
 		printCommand(flags),
 		explainCommand(flags),
 		presetCommand(flags),
+		convertCommand(flags),
 		botsCommand(flags),
 	)
 	for _, command := range parent.Commands() {

@@ -1,0 +1,225 @@
+package caddyrobots
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/caddyauth"
+
+	"github.com/caddyrobots/caddy-robots/internal/htaccess"
+)
+
+// apacheCase is one request, with the status that Apache 2.4.72 gave it.
+type apacheCase struct {
+	Name, Htaccess, Dir, IP, Method, Path, UA string
+	Status                                    int
+	ParentHtaccess                            string `json:"parent_htaccess"`
+	ParentDir                                 string `json:"parent_dir"`
+}
+
+func readApacheCases(t *testing.T) []apacheCase {
+	var cases []apacheCase
+	for _, name := range []string{"htaccess.jsonl", "htaccess-nested.jsonl"} {
+		for line := range strings.Lines(readFile(t, filepath.Join("testdata", "htaccess", name))) {
+			var c apacheCase
+			if err := json.Unmarshal([]byte(line), &c); err != nil {
+				t.Fatal(err)
+			}
+			cases = append(cases, c)
+		}
+	}
+	return cases
+}
+
+// convert checks that the command fails, with file and line, just where Apache does.
+func (c apacheCase) convert(t *testing.T) string {
+	root := t.TempDir()
+	file := filepath.Join(root, c.Dir, ".htaccess")
+	writeFile(t, file, c.Htaccess)
+	args := []string{"convert", "--dir", c.Dir, file}
+	if c.ParentDir != "" {
+		writeFile(t, filepath.Join(root, c.ParentDir, ".htaccess"), c.ParentHtaccess)
+		args = []string{"convert", root}
+	}
+	text, notes, err := runCommand(args...)
+	if rejected := c.Status == http.StatusInternalServerError; rejected != (err != nil) || rejected && !strings.HasPrefix(notes, file+":") {
+		t.Errorf("%s: Apache gave %d, and convert %v with notes\n%s", c.Name, c.Status, err, notes)
+	}
+	return text
+}
+
+func (c apacheCase) wantedFromCaddy() int {
+	switch {
+	case c.Path == "/robots.txt":
+		return http.StatusOK
+	case c.Status == http.StatusInternalServerError:
+		return http.StatusForbidden
+	case c.Status == http.StatusUnauthorized, c.Status == http.StatusForbidden, c.Status == http.StatusGone:
+		return c.Status
+	}
+	return http.StatusOK
+}
+
+// busySite has every directive that could take a request away from a later one.
+const busySite = `
+redir /old /new
+try_files {path} /index.php
+rewrite /index.php /app/front
+handle_path /app/* {
+	respond "page"
+}
+handle {
+	respond "page"
+}
+route {
+	respond "page"
+}
+handle_errors {
+	respond "page" 200
+}
+`
+
+func TestConvertAgreesWithApache(t *testing.T) {
+	cases := readApacheCases(t)
+	var sites strings.Builder
+	converted := map[string]bool{}
+	for _, c := range cases {
+		if !converted[c.Name] {
+			converted[c.Name] = true
+			text := c.convert(t)
+			fmt.Fprintf(&sites, "http://%s.plain.test:PORT {\n%s\nrespond page\n}\n", c.Name, text)
+			fmt.Fprintf(&sites, "http://%s.before.test:PORT {\n%s\n%s\n}\n", c.Name, text, busySite)
+			fmt.Fprintf(&sites, "http://%s.after.test:PORT {\n%s\n%s\n}\n", c.Name, busySite, text)
+		}
+	}
+	server := startCaddy(t, setup{sites: sites.String()})
+	for _, c := range cases {
+		if c.UA == "" {
+			c.UA = "-"
+		}
+		for _, site := range []string{".plain.test", ".before.test", ".after.test"} {
+			server.expect(ask{host: c.Name + site, method: c.Method, target: c.Path, ip: c.IP, ua: c.UA}, c.wantedFromCaddy())
+		}
+	}
+}
+
+func convertOne(t *testing.T, dir, text string) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "{$CONVERT_PROBE}", ".htaccess")
+	writeFile(t, file, text)
+	converted, notes, err := runCommand("convert", "--dir", dir, file)
+	if err != nil {
+		t.Fatalf("%v\n%s", err, notes)
+	}
+	return converted
+}
+
+func TestConvertedFileRulesHoldInAnySpelling(t *testing.T) {
+	server := startCaddy(t, setup{site: convertOne(t, "/", "<Files *.sql>\nRequire all denied\n</Files>\n<Files config.php>\nRequire all denied\n</Files>") + busySite})
+	for _, target := range []string{"/a.sql", "//a.sql", "/a.sql/.", "/a.sql/x/..", "/x.php/../a.sql", "/a%2esql", "/a%0a.sql", "/x%2fconfig.php", "/config.php/", "/config.php/a.php"} {
+		if status := server.raw(target, "203.0.113.9"); status != http.StatusForbidden {
+			t.Errorf("%s: %d", target, status)
+		}
+	}
+	server.expect(ask{target: "/a.sql/../b.txt"}, http.StatusOK)
+}
+
+func TestConvertedRulesSeeTheSitesFiles(t *testing.T) {
+	root := t.TempDir()
+	for _, name := range []string{"index.php", "page.html", "uploads/a/index.php"} {
+		writeFile(t, filepath.Join(root, name), "page")
+	}
+	text := convertOne(t, "/", `RewriteEngine On
+RewriteRule ^uploads/.*\.php$ - [F]
+RewriteRule ^index\.php$ - [L]
+RewriteCond %{REQUEST_FILENAME} !-f
+RewriteCond %{REQUEST_FILENAME} !-d
+RewriteRule . /index.php [L]
+RewriteCond %{HTTP_USER_AGENT} MJ12bot
+RewriteRule ^ - [F]
+`)
+	server := startCaddy(t, setup{site: fmt.Sprintf("root %q\n%s%s", root, text, busySite)})
+	server.expect(ask{target: "/uploads/a/"}, http.StatusForbidden)
+	server.expect(ask{target: "/uploads/post/"}, http.StatusOK)
+	for target, status := range map[string]int{"/": 403, "/page.html": 403, "/uploads/": 403, "/post": 200} {
+		server.expect(ask{target: target, ua: mj12bot}, status)
+	}
+
+	server.reload(setup{site: text + busySite})
+	server.expect(ask{target: "/page.html", ua: mj12bot}, http.StatusForbidden) // without a root, the ban still holds
+}
+
+func TestConvertedPasswordAdmitsItsUsers(t *testing.T) {
+	hash, err := caddyauth.BcryptHash{}.Hash([]byte("secret"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	users := filepath.Join(t.TempDir(), "users")
+	writeFile(t, users, fmt.Sprintf("ann:%s\nbob:%[1]s\n", hash))
+	text := convertOne(t, "/admin", fmt.Sprintf("AuthType Basic\nAuthName \"{env.HOME} \\\"x\"\nAuthUserFile %q\nRequire user ann\n", users))
+	server := startCaddy(t, setup{site: text + busySite})
+	as := func(user string) ask {
+		return ask{target: "/admin/x", header: []string{"Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user))}}
+	}
+	server.expect(as("ann:secret"), http.StatusOK)
+	refused := server.expect(ask{target: "/admin/x"}, http.StatusUnauthorized)
+	if got := refused.header.Get("WWW-Authenticate"); got != `Basic realm="_env.HOME_ _x"` || refused.body != "" {
+		t.Errorf("challenge %q, body %q", got, refused.body)
+	}
+	if strings.Contains(text, "bob") {
+		t.Errorf("bob has an account in\n%s", text)
+	}
+}
+
+func TestConvertKeepsTextAsText(t *testing.T) {
+	t.Setenv("CONVERT_PROBE", "\n}\nleak")
+	var file strings.Builder
+	agents := []string{"{$CONVERT_PROBE}", "{env.CONVERT_PROBE}", "{path}", "a`b", "a'b\"c }", "#x", "<<END", `a\`}
+	for _, agent := range agents {
+		fmt.Fprintf(&file, "BrowserMatch %q bad\n", `\Q`+agent+`\E`)
+	}
+	const dir = "/a b/{$CONVERT_PROBE}`*\n"
+	text := convertOne(t, dir, file.String()+"Deny from env=bad\nRewriteEngine On\nRewriteRule ^x$ - [G]")
+	server := startCaddy(t, setup{site: text + "respond page"})
+	const target = "/a%20b/%7B$CONVERT_PROBE%7D%60*%0A/"
+	for _, agent := range agents {
+		server.expect(ask{target: target, ua: agent}, http.StatusForbidden)
+		server.expect(ask{target: "/", ua: agent}, http.StatusOK)
+	}
+	server.expect(ask{target: target}, http.StatusOK)
+	server.expect(ask{target: target + "x"}, http.StatusGone)
+}
+
+func TestConversionsShareASiteBlock(t *testing.T) {
+	const file = "<Files *.sql>\nRequire all denied\n</Files>\nRewriteEngine On\nRewriteCond %{HTTP_USER_AGENT} MJ12bot\nRewriteRule ^ /away [R=301]"
+	server := startCaddy(t, setup{site: convertOne(t, "/a", file) + convertOne(t, "/b", file) + busySite})
+	for target, status := range map[string]int{"/a/x.sql": 403, "/b/x.sql": 403, "/c/x.sql": 200} {
+		server.expect(ask{target: target}, status)
+	}
+	if got := server.expect(ask{target: "/b/?q=1", ua: mj12bot}, http.StatusMovedPermanently).header.Get("Location"); got != "/away?q=1" {
+		t.Errorf("Location: %s", got)
+	}
+}
+
+func TestConvertJSON(t *testing.T) {
+	file := filepath.Join(t.TempDir(), ".htaccess")
+	writeFile(t, file, "Options -Indexes\nRequire host example.com\n")
+	out, notes, err := runCommand("convert", "--json", "--config", "unread", "--adapter", "caddyfile", file)
+	if !errors.Is(err, errInexact) || notes != "" {
+		t.Errorf("error %v, notes %q", err, notes)
+	}
+	var result htaccess.Result
+	if err := json.Unmarshal([]byte(out), &result); err != nil {
+		t.Fatal(err)
+	}
+	if result.Exact || !strings.Contains(result.Caddyfile, "deny all") || len(result.Notes) != 2 ||
+		result.Notes[0].Level != htaccess.Skipped || result.Notes[1].Level != htaccess.Inexact || result.Notes[1].Line != 2 {
+		t.Errorf("got %+v", result)
+	}
+}
