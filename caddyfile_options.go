@@ -31,8 +31,7 @@ func parseBlock(d *caddyfile.Dispenser, options map[string]option) error {
 	seen := make(map[string]bool)
 	for nesting := d.Nesting(); d.NextBlock(nesting); {
 		token := d.Token()
-		// "Disallow:" and "Crawl-delay:" come from pasted robots.txt lines.
-		name := strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(token.Text, ":")), "-", "_")
+		name := optionName(token)
 		opt, known := options[name]
 		if !known {
 			return d.Errf("unknown option %q: %s", token.Text, suggest.Hint(name, slices.Sorted(maps.Keys(options))))
@@ -57,6 +56,11 @@ func parseBlock(d *caddyfile.Dispenser, options map[string]option) error {
 		seen[name] = true
 	}
 	return nil
+}
+
+// optionName also reads "Disallow:" and "Crawl-delay:", as pasted from a robots.txt.
+func optionName(token caddyfile.Token) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSuffix(token.Text, ":")), "-", "_")
 }
 
 // parseInnerBlock is parseBlock for an option's own block.

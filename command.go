@@ -27,6 +27,7 @@ func addCommands(parent *cobra.Command) {
 	parent.AddCommand(
 		printCommand(flags),
 		explainCommand(flags),
+		lintCommand(flags),
 		presetCommand(flags),
 		convertCommand(flags),
 		botsCommand(flags),
@@ -50,10 +51,11 @@ func (f *commonFlags) load(siteFile string) (*offline, error) {
 	if _, err := caddy.ProvisionContext(&caddy.Config{Logging: errorsOnly()}); err != nil {
 		return nil, err
 	}
-	config, _, _, err := caddycmd.LoadConfig(f.config, f.adapter)
+	config, path, _, err := caddycmd.LoadConfig(f.config, f.adapter)
 	if err != nil {
 		return nil, err
 	}
+	f.config = path
 	var siteText []byte
 	if siteFile != "" {
 		if siteText, _, err = readPolicyFile(siteFile); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 )
 
@@ -311,4 +312,18 @@ func readFile(tb testing.TB, path string) string {
 		tb.Fatal(err)
 	}
 	return string(data)
+}
+
+// gatherMetrics returns the running config's metrics as Prometheus would read them.
+func gatherMetrics(tb testing.TB) string {
+	tb.Helper()
+	ctx, page := caddy.ActiveContext(), httptest.NewRecorder()
+	promhttp.HandlerFor(ctx.GetMetricsRegistry(), promhttp.HandlerOpts{}).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
+	return page.Body.String()
+}
+
+// closedWindow is a visit time that begins in five hours.
+func closedWindow() string {
+	now := time.Now().UTC()
+	return now.Add(5*time.Hour).Format("15:04") + "-" + now.Add(6*time.Hour).Format("15:04")
 }

@@ -174,6 +174,13 @@ func render(preamble []string, records []robotstxt.Record, sections []*section) 
 			writeLine(&out, robotstxt.KeyAgent, name)
 		}
 		rules := publishedRules(s.Rules)
+		if rules == nil {
+			// Under a bot's name, an empty Disallow is too often misread as a ban.
+			rules = []robotstxt.Rule{{Allow: true, Pattern: "/"}}
+			if s.names[0] == robotstxt.Wildcard {
+				rules[0] = robotstxt.Rule{}
+			}
+		}
 		for _, rule := range rules {
 			fmt.Fprintln(&out, rule)
 		}
@@ -194,10 +201,7 @@ func publishedRules(rules []robotstxt.Rule) []robotstxt.Rule {
 			byPattern[rule.Pattern], anyAllow = rule, anyAllow || rule.Allow
 		}
 	}
-	switch {
-	case len(byPattern) == 0:
-		return []robotstxt.Rule{{}}
-	case !anyAllow && robotstxt.BansAll(rules):
+	if !anyAllow && robotstxt.BansAll(rules) {
 		return []robotstxt.Rule{{Pattern: "/"}}
 	}
 	return slices.SortedFunc(maps.Values(byPattern), func(a, b robotstxt.Rule) int {

@@ -139,7 +139,7 @@ func (f *File) JoinedGroups() (problems []Problem) {
 	for _, group := range f.Groups {
 		if group.JoinsLine != 0 && len(problems) < MaxProblems {
 			problems = append(problems, Problem{group.Line, fmt.Sprintf(
-				"this group has no Allow or Disallow line, so it takes on the rules of the group at line %d: end it with an empty \"Disallow:\"", group.JoinsLine)})
+				"this group has no Allow or Disallow line, so it takes on the rules of the group at line %d: give it a rule of its own, such as \"Allow: /\"", group.JoinsLine)})
 		}
 	}
 	return problems

@@ -5,8 +5,17 @@ import "strings"
 
 // Nearest returns the choice closest to word, or "" if none is close.
 func Nearest(word string, choices []string) string {
+	return within(len(word)/3+1, word, choices)
+}
+
+// Typo is Nearest for a word that may well be right as it is, so only a slip of the finger counts.
+func Typo(word string, choices []string) string {
+	return within(min(len(word)/4, 2), word, choices)
+}
+
+func within(edits int, word string, choices []string) string {
 	word = strings.ToLower(word)
-	best, bestDistance := "", len(word)/3+2
+	best, bestDistance := "", edits+1
 	for _, choice := range choices {
 		if len(word) > 2*len(choice)+2 {
 			continue
