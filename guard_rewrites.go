@@ -52,7 +52,7 @@ func (g *rewriteGuard) Provision(ctx caddy.Context) error {
 func (g *rewriteGuard) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	h := g.handler
 	var req request
-	req.read(r, h.server, next)
+	req.read(r, h.server)
 	for _, guard := range h.Protect {
 		// What was inside from the start has been judged, and may go on to a front controller.
 		pattern := guard.area.Touches(&req.rewritten)

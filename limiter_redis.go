@@ -67,12 +67,13 @@ func (r *Redis) options() (*redis.Options, error) {
 // redisStore decides in Redis and mirrors each token in the local store, which
 // refuses known floods by itself and takes over while Redis is away.
 type redisStore struct {
-	local   *memoryStore
-	client  *redis.Client
-	prefix  string
-	tasks   *tasks
-	logger  *zap.Logger
-	outages prometheus.Counter
+	local    *memoryStore
+	client   *redis.Client
+	prefix   string
+	patience time.Duration
+	tasks    *tasks
+	logger   *zap.Logger
+	outages  prometheus.Counter
 
 	// gates let one request of a client ask at a time, so that the rest learn from its answer.
 	gates [256]chan struct{}
@@ -96,7 +97,7 @@ func newRedisStore(config *Redis, state *state, tasks *tasks, logger *zap.Logger
 	}
 	quietRedisLog.Do(func() { redis.SetLogger(debugLog{}) })
 	s := &redisStore{
-		local: state.buckets, outages: state.metrics.redisOutages, client: redis.NewClient(options), tasks: tasks, logger: logger,
+		local: state.buckets, outages: state.metrics.redisOutages, client: redis.NewClient(options), tasks: tasks, logger: logger, patience: redisPatience,
 		prefix: cmp.Or(config.Prefix, defaultRedisPrefix) + ":" + redisFormat,
 	}
 	for i := range s.gates {
@@ -122,7 +123,7 @@ func (s *redisStore) take(charges []charge, now time.Time) grant {
 		return g
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), redisPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), s.patience)
 	defer cancel()
 	who := charges[slices.IndexFunc(charges, isShared)].key
 	gate := s.gates[maphash.Comparable(s.local.seed, bucketKey{name: who.name, addr: who.addr})%uint64(len(s.gates))]
@@ -231,7 +232,7 @@ func (s *redisStore) fail(cause error) {
 	s.logger.Warn("Redis is unavailable; this server limits by itself until it is back", zap.Error(cause))
 	s.tasks.start(func(ctx context.Context) {
 		for sleep(ctx.Done(), nil, redisProbeInterval) {
-			if s.probe(ctx, redisProbeTimeout) == nil && s.probe(ctx, redisPatience) == nil {
+			if s.probe(ctx, redisProbeTimeout) == nil && s.probe(ctx, s.patience) == nil {
 				s.down.Store(false)
 				s.logger.Info("Redis is back; buckets are shared again")
 				return

@@ -110,7 +110,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 	hosts := siteHosts(h.server)
-	if h.source, err = h.app.newPolicySource(&h.Policy, h.readsSite(), hosts); err != nil {
+	if h.source, err = h.app.newPolicySource(&h.Policy, h.readsSite(), h.server, hosts); err != nil {
 		return err
 	}
 	if err := h.provisionLimits(hosts); err != nil {
@@ -141,8 +141,11 @@ func (h *Handler) readsSite() bool {
 
 // ServeHTTP decides a request, records the decision and acts on it.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if r.RemoteAddr == siteFetchAddress && passSiteFetch(w, r, next) {
+		return nil
+	}
 	var req request
-	req.read(r, h.server, next)
+	req.read(r, h.server)
 	d := h.decide(&req, time.Now())
 	if d.action != actionAllow || !d.agent.IsPerson() {
 		h.record(&req, &d)

@@ -72,23 +72,21 @@ type siteFile struct {
 type siteReader struct {
 	app      *App
 	compiler *compiler
+	// server is nil for a command, which fetches nothing.
+	server *caddyhttp.Server
 	// hosts are the site's names in the config.
 	hosts []string
 }
 
 // policyFor returns nil while the host's file is not known.
-func (s *siteReader) policyFor(r *http.Request, next caddyhttp.Handler, host string, mayWait bool, now time.Time) *policy {
-	server, _ := r.Context().Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	if server == nil {
-		return nil
-	}
-	file := s.app.state.siteFiles.find(siteKey{first(server.Listen), host}, s.hosts, now)
+func (s *siteReader) policyFor(r *http.Request, host string, mayWait bool, now time.Time) *policy {
+	file := s.app.state.siteFiles.find(siteKey{first(s.server.Listen), host}, s.hosts, now)
 	if file == nil {
 		return nil
 	}
 	file.usedAt.Store(now.Unix())
 	if file.claimFetch(s, now) {
-		fetch := newSiteFetch(r, host, server, next)
+		fetch := newSiteFetch(r, host, s.server)
 		if !s.app.tasks.start(func(ctx context.Context) { s.refresh(ctx, file, fetch) }) {
 			s.finish(file, nil, context.Canceled, host)
 		}

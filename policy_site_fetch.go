@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddyrobots/caddy-robots/internal/robotstxt"
@@ -23,13 +22,15 @@ const (
 	siteFetchTimeout = 5 * time.Second
 	maxSiteRedirects = 5
 	// maxSiteFile is where a site's answer is cut: twice what crawlers read.
-	maxSiteFile = 1 << 20
+	maxSiteFile      = 1 << 20
+	siteFetchAddress = "127.0.0.1:0"
 	// ownUserAgent is sent with this module's own requests.
 	ownUserAgent = "caddy-robots"
 )
 
-// siteFetch asks the handlers behind ours for robots.txt. Of the request that
-// set it off, it keeps the host's name and nothing else that a client chooses.
+// siteFetch asks the site for its robots.txt. It enters at the top of the server,
+// since the handlers behind ours rely on earlier ones such as root. Of the request
+// that set it off, it keeps the host's name and nothing else that a client chooses.
 type siteFetch struct {
 	host string
 	// authority has a port only if that is the listener's.
@@ -37,7 +38,6 @@ type siteFetch struct {
 	secure    bool
 	local     net.Addr
 	server    *caddyhttp.Server
-	next      caddyhttp.Handler
 }
 
 type siteAnswer struct {
@@ -46,8 +46,8 @@ type siteAnswer struct {
 	elsewhere bool
 }
 
-func newSiteFetch(r *http.Request, host string, server *caddyhttp.Server, next caddyhttp.Handler) *siteFetch {
-	f := &siteFetch{host: host, authority: host, secure: r.TLS != nil, server: server, next: next}
+func newSiteFetch(r *http.Request, host string, server *caddyhttp.Server) *siteFetch {
+	f := &siteFetch{host: host, authority: host, secure: r.TLS != nil, server: server}
 	if strings.Contains(host, ":") {
 		f.authority = "[" + host + "]"
 	}
@@ -86,31 +86,47 @@ func (f *siteFetch) run(ctx context.Context) (*siteAnswer, error) {
 }
 
 func (f *siteFetch) get(ctx context.Context, at *url.URL) (response *siteResponse, err error) {
-	r, err := http.NewRequestWithContext(ctx, http.MethodGet, at.RequestURI(), http.NoBody)
+	response = &siteResponse{header: make(http.Header)}
+	r, err := http.NewRequestWithContext(context.WithValue(ctx, siteResponseKey{}, response), http.MethodGet, at.RequestURI(), http.NoBody)
 	if err != nil {
 		return nil, err
 	}
-	r.Host, r.RequestURI, r.RemoteAddr = f.authority, at.RequestURI(), "127.0.0.1:0"
+	r.Host, r.RequestURI, r.RemoteAddr = f.authority, at.RequestURI(), siteFetchAddress
 	r.Header.Set("User-Agent", ownUserAgent)
 	if at.Scheme == "https" {
 		r.TLS = &tls.ConnectionState{HandshakeComplete: true, Version: tls.VersionTLS13, ServerName: f.host}
 	}
-	response = &siteResponse{header: make(http.Header)}
-	// No server stands above this goroutine to catch a handler that aborts.
+	// Nothing stands above this goroutine to catch a handler that aborts.
 	defer func() {
 		if cause := recover(); cause != nil && !response.cut {
 			err = fmt.Errorf("the handler aborted: %v", cause)
 		}
 	}()
-	err = f.next.ServeHTTP(response, caddyhttp.PrepareRequest(r, caddy.NewReplacer(), response, f.server))
-	if failure, ok := errors.AsType[caddyhttp.HandlerError](err); ok && failure.StatusCode/100 == 4 && response.status == 0 {
-		response.status, err = failure.StatusCode, nil
-	}
+	f.server.ServeHTTP(response, r)
 	if response.cut {
 		return response, nil
 	}
-	return response, cmp.Or(ctx.Err(), err)
+	return response, cmp.Or(ctx.Err(), response.err)
 }
+
+// passSiteFetch reports whether r is a siteFetch, and if so hands it on. It keeps
+// the outcome from the access log and from handle_errors, which would disguise it.
+func passSiteFetch(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) bool {
+	response, ok := r.Context().Value(siteResponseKey{}).(*siteResponse)
+	if !ok {
+		return false
+	}
+	caddyhttp.SetVar(r.Context(), caddyhttp.LogSkipVar, true)
+	err := next.ServeHTTP(w, r)
+	if failure, ok := errors.AsType[caddyhttp.HandlerError](err); ok && failure.StatusCode != 0 && response.status == 0 {
+		response.status = failure.StatusCode
+	} else if err != nil {
+		response.err = err
+	}
+	return true
+}
+
+type siteResponseKey struct{}
 
 // siteResponse collects a response of bounded size.
 type siteResponse struct {
@@ -118,6 +134,7 @@ type siteResponse struct {
 	status int
 	body   []byte
 	cut    bool
+	err    error
 }
 
 func (w *siteResponse) Header() http.Header { return w.header }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/internal/robotstxt"
@@ -47,7 +48,7 @@ type localPolicy struct {
 	missing  bool
 }
 
-func (a *App) newPolicySource(config *Policy, fromSite bool, hosts []string) (*policySource, error) {
+func (a *App) newPolicySource(config *Policy, fromSite bool, server *caddyhttp.Server, hosts []string) (*policySource, error) {
 	if fromSite && config.File != "" {
 		return nil, errFileAndSite
 	}
@@ -67,7 +68,7 @@ func (a *App) newPolicySource(config *Policy, fromSite bool, hosts []string) (*p
 	}
 	source := &policySource{localPolicy: local}
 	if fromSite {
-		source.site = &siteReader{app: a, compiler: local.compiler, hosts: hosts}
+		source.site = &siteReader{app: a, compiler: local.compiler, server: server, hosts: hosts}
 	}
 	return source, nil
 }
@@ -100,10 +101,10 @@ func newLocalPolicy(config *Policy, app *App) (local *localPolicy, err error) {
 
 // current returns the policy for a request. Only if mayWait is set does it wait for a site's first answer.
 func (s *policySource) current(req *request, mayWait bool, now time.Time) *policy {
-	if s.site == nil || req.next == nil {
+	if s.site == nil || s.site.server == nil {
 		return s.at(now)
 	}
-	if p := s.site.policyFor(req.live, req.next, req.hostName(), mayWait, now); p != nil {
+	if p := s.site.policyFor(req.live, req.hostName(), mayWait, now); p != nil {
 		return p
 	}
 	provisional := *s.at(now)

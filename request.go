@@ -29,15 +29,14 @@ type request struct {
 	// identity, if set, replaces verification.
 	identity identity
 
-	// live and vars are for Caddy's modules. next is nil outside a server.
+	// live and vars are for Caddy's modules.
 	live *http.Request
 	vars map[string]any
-	next caddyhttp.Handler
 }
 
-func (req *request) read(r *http.Request, server *caddyhttp.Server, next caddyhttp.Handler) {
+func (req *request) read(r *http.Request, server *caddyhttp.Server) {
 	ctx := r.Context()
-	req.live, req.next = r, next
+	req.live = r
 	req.method, req.host, req.header = r.Method, r.Host, r.Header
 	req.userAgent = first(r.Header["User-Agent"])
 

@@ -95,7 +95,7 @@ func (m *merger) section(imported *robotstxt.Group, own *layer) *section {
 		s.layer = s.under(own.inUTC(m.offset))
 		s.traits.claim(&own.Group)
 	}
-	s.traits.burst = s.burst
+	s.Rules, s.traits.burst = publishedRules(s.Rules), s.burst
 	return s
 }
 
@@ -173,7 +173,7 @@ func render(preamble []string, records []robotstxt.Record, sections []*section) 
 		for _, name := range s.names {
 			writeLine(&out, robotstxt.KeyAgent, name)
 		}
-		rules := publishedRules(s.Rules)
+		rules := s.Rules
 		if rules == nil {
 			// Under a bot's name, an empty Disallow is too often misread as a ban.
 			rules = []robotstxt.Rule{{Allow: true, Pattern: "/"}}

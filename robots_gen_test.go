@@ -1,0 +1,240 @@
+package caddyrobots
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/robotstxt"
+)
+
+func TestGeneratedFile(t *testing.T) {
+	c := startCaddy(t, robots(`
+		disallow /search /*?sort= glob:/p[12]
+		allow /search/help
+		crawl_delay 10s
+		content_signal search=yes, ai-train=no
+		sitemap /sitemap.xml https://cdn.example/news.xml
+		clean_param utm_source&ref /shop/
+		line License https://a.example/license.xml
+		agent bingbot Slurp {
+			disallow /search/help
+			request_rate 1/500ms
+			request_rate 10/m 22:00-06:00
+			visit_time 01:00-23:00
+		}
+		block MJ12bot`))
+	const want = `Sitemap: https://a.example/sitemap.xml
+Sitemap: https://cdn.example/news.xml
+Clean-param: utm_source&ref /shop/
+License: https://a.example/license.xml
+
+User-agent: *
+Allow: /search/help
+Disallow: /*?sort=
+Disallow: /search
+Disallow: /p1
+Disallow: /p2
+Crawl-delay: 10
+Content-Signal: search=yes, ai-train=no
+
+User-agent: bingbot
+User-agent: Slurp
+Disallow: /search/help
+Disallow: /*?sort=
+Disallow: /search
+Disallow: /p1
+Disallow: /p2
+Request-rate: 2/1s
+Request-rate: 10/1m 2200-0600
+Visit-time: 0100-2300
+Content-Signal: search=yes, ai-train=no
+
+User-agent: MJ12bot
+Disallow: /
+Content-Signal: search=yes, ai-train=no
+`
+	file := ask{host: "a.example", target: "/robots.txt?x", ua: mj12bot, header: []string{"X-Forwarded-Proto: https", "Range: bytes=0-5"}}
+	got := c.expect(file, 200)
+	if got.body != want || got.header.Get("Content-Type") != plainText {
+		t.Errorf("%v\n%s", got.header, got.body)
+	}
+	file.method = "HEAD"
+	if head := c.expect(file, 200); head.body != "" || head.header.Get("Content-Length") != fmt.Sprint(len(want)) {
+		t.Errorf("HEAD: %+v", head)
+	}
+	file.header = []string{`If-None-Match: "other", W/` + got.header.Get("Etag")}
+	c.expect(file, 304)
+	c.reload(robots("disallow /other"))
+	c.expect(file, 200)
+}
+
+func TestEveryGroupHasARule(t *testing.T) {
+	h := provisionHandler(t, "", "crawl_delay 5", "agent bingbot {\ncrawl_delay 1\n}", "block badbot")
+	const want = "User-agent: *\nDisallow:\nCrawl-delay: 5\n\nUser-agent: bingbot\nAllow: /\nCrawl-delay: 1\n\nUser-agent: badbot\nDisallow: /\n"
+	if got := string(h.source.at(noon).body); got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestTimesFollowDaylightSaving(t *testing.T) {
+	h := provisionHandler(t, "", "timezone Europe/Prague", "visit_time 00:30-13:30")
+	for _, tc := range []struct {
+		at     time.Time
+		line   string
+		action action
+	}{{noon, "Visit-time: 2330-1230", actionAllow}, {noon.AddDate(0, 6, 0), "Visit-time: 2230-1130", actionClosed}} {
+		if d, body := decideAt(h, ask{ua: mj12bot}, identityUnknown, tc.at), string(h.source.at(tc.at).body); d.action != tc.action || !strings.Contains(body, tc.line) {
+			t.Errorf("at %v: %s under\n%s", tc.at, d.action, body)
+		}
+	}
+}
+
+func TestMergingWithAFile(t *testing.T) {
+	path := t.TempDir() + "/robots.txt"
+	writeFile(t, path, "\ufeff# All rights reserved.\r\nUser-agent: *\r\nAllow: /tmp\r\nDisallow: /file\r\nCrawl-delay: 7\r\n\r\n"+
+		"User-agent: Yandex\r\nDisallow: /yandex\r\n\r\nUser-agent: GPTBot\r\nAllow: /blog\r\n\r\nUser-agent: CCBot\r\nDisallow: /\r\nSitemap: https://a.example/s.xml")
+	h := provisionHandler(t, "", "file "+path, "disallow /tmp", "allow /open", "block GPTBot", "agent bingbot YandexImages {\ncrawl_delay 1\n}")
+	const want = `# All rights reserved.
+Sitemap: https://a.example/s.xml
+
+User-agent: *
+Allow: /open
+Disallow: /file
+Disallow: /tmp
+Crawl-delay: 7
+
+User-agent: GPTBot
+Disallow: /
+
+User-agent: bingbot
+Allow: /open
+Disallow: /file
+Disallow: /tmp
+Crawl-delay: 1
+
+User-agent: YandexImages
+Disallow: /yandex
+Allow: /open
+Disallow: /tmp
+Crawl-delay: 1
+
+User-agent: Yandex
+Disallow: /yandex
+Allow: /open
+Disallow: /tmp
+
+User-agent: CCBot
+Disallow: /
+`
+	if got := string(h.source.at(noon).body); got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
+
+func TestAnOversizeFileKeepsTheConfigsBans(t *testing.T) {
+	var text strings.Builder
+	text.WriteString("User-agent: *\n")
+	for i := range 40000 {
+		fmt.Fprintf(&text, "Disallow: /p%05d/\n", i)
+	}
+	path := t.TempDir() + "/robots.txt"
+	writeFile(t, path, text.String())
+	h := provisionHandler(t, "", "file "+path, "block GPTBot", "sitemap /s.xml")
+	for a, want := range map[*ask]action{{ua: gptbot}: actionDisallow, {ua: mj12bot, target: "/p00001/"}: actionDisallow, {ua: mj12bot, target: "/p39999/"}: actionAllow} {
+		if d := decideAt(h, *a, identityUnknown, noon); d.action != want {
+			t.Errorf("%+v: %s, want %s", a, d.action, want)
+		}
+	}
+}
+
+// randomRules returns Caddyfile lines and the rules that they state.
+func randomRules(random *rand.Rand) (text string, rules []robotstxt.Rule) {
+	for range random.IntN(4) {
+		rule := robotstxt.Rule{Allow: random.IntN(3) == 0, Pattern: []string{"/", "/a", "/a/", "/ab", "/*b", "/a*b$", "/b?q=", "/a/b"}[random.IntN(8)]}
+		text, rules = text+strings.Replace(rule.String(), ":", "", 1)+"\n", append(rules, rule)
+	}
+	if random.IntN(2) == 0 {
+		text += fmt.Sprintf("crawl_delay %d\n", random.IntN(3))
+	}
+	return text, rules
+}
+
+// readLineByLine is a crawler of the other school: a blank line ends a group, and the first match wins.
+func readLineByLine(body string, names []string, target string) (allowed bool, delay string) {
+	for _, name := range names {
+		for group := range strings.SplitSeq(body, "\n\n") {
+			if !strings.Contains(group+"\n", "User-agent: "+name+"\n") {
+				continue
+			}
+			_, delay, _ = strings.Cut(group, "Crawl-delay: ")
+			for _, rule := range robotstxt.Parse([]byte(group)).Groups[0].Rules {
+				if _, matched := robotstxt.NewMatcher([]robotstxt.Rule{rule}).Allows(target); matched != "" {
+					return rule.Allow, strings.TrimSpace(delay)
+				}
+			}
+			return true, strings.TrimSpace(delay)
+		}
+	}
+	return true, ""
+}
+
+func TestTheServedFileIsWhatIsEnforced(t *testing.T) {
+	// Each bot's groups in its order of preference, as its operator documents them.
+	readers := map[string][]string{
+		googlebot: {"Googlebot", "*"}, "Googlebot-Image/1.0": {"Googlebot-Image", "Googlebot", "*"}, yandexbot: {"YandexBot", "Yandex", "*"},
+		mj12bot: {"MJ12bot", "*"}, unlisted: {"QuuxBot", "*"}, "AdsBot-Google": {"AdsBot-Google"}, "curl/8.5.0": {"curl"},
+	}
+	names := []string{"*", "Googlebot", "Yandex", "YandexBot", "MJ12bot", "QuuxBot", "curl", "category:search", "category:ads"}
+	random, path := rand.New(rand.NewPCG(3, 3)), t.TempDir()+"/robots.txt"
+	for round := range 150 {
+		config, top := randomRules(random)
+		config += "sitemap https://a.example/s.xml\n"
+		meant := map[string][]robotstxt.Rule{}
+		for _, i := range random.Perm(len(names))[:random.IntN(4)] {
+			text, own := randomRules(random)
+			config += "agent " + names[i] + " {\n" + text + "}\n"
+			meant[names[i]] = slices.Concat(own, slices.DeleteFunc(slices.Clone(top), func(r robotstxt.Rule) bool {
+				return r.Allow && robotstxt.BansAll(own) || slices.ContainsFunc(own, func(o robotstxt.Rule) bool { return o.Pattern == r.Pattern })
+			}))
+		}
+		imports := round%3 == 0
+		if imports {
+			text, _ := randomRules(random)
+			writeFile(t, path, "User-agent: "+names[random.IntN(7)]+"\n"+strings.NewReplacer("_", "-", " ", ": ").Replace(text))
+			config += "file " + path
+		}
+		h := provisionHandler(t, "", config)
+		body := string(h.source.at(noon).body)
+		byRFC := robotstxt.Parse([]byte(body)).ByAgent()
+		for ua, groups := range readers {
+			for i, target := range []string{"/", "/a", "/a/", "/a/b", "/ab", "/abc", "/b?q=1", "/c"} {
+				a, at := ask{ua: ua, target: target}, noon.Add(time.Duration(i)*time.Hour)
+				enforced := decideAt(h, a, identityUnknown, at).action == actionAllow
+				allowed, delay := readLineByLine(body, groups, target)
+				standard := true
+				if i := slices.IndexFunc(groups, func(name string) bool { return byRFC[strings.ToLower(name)] != nil }); i >= 0 {
+					standard, _ = robotstxt.NewMatcher(byRFC[strings.ToLower(groups[i])].Rules).Allows(target)
+				}
+				intended := enforced
+				if rules, named := meant[groups[0]]; named && !imports {
+					intended, _ = robotstxt.NewMatcher(rules).Allows(target)
+				}
+				if enforced != allowed || enforced != standard || enforced != intended {
+					t.Fatalf("%s on %s: enforced %v, read %v and %v, meant %v\n%s\n---\n%s", ua, target, enforced, allowed, standard, intended, config, body)
+				}
+				var last decision
+				for range defaultBurst {
+					last = decideAt(h, a, identityUnknown, at)
+				}
+				if enforced && strings.TrimSuffix(last.wait.String(), "s") != cmp.Or(delay, "0") {
+					t.Fatalf("%s waits %v, but reads the delay %q\n%s", ua, last.wait, delay, body)
+				}
+			}
+		}
+	}
+}
