@@ -1,26 +1,58 @@
 package caddyrobots
 
 import (
+	"cmp"
+	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"unicode"
 
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
+	"github.com/caddyrobots/caddy-robots/internal/pathmatch"
+	"github.com/caddyrobots/caddy-robots/internal/robotstxt"
 	"github.com/caddyrobots/caddy-robots/internal/suggest"
 )
 
-// presetFiles hold the inside of a robots block for each engine.
+// presetFiles hold the inside of a robots block for each engine. The last
+// paragraph is the admin guard, and counts only if the user allows an address.
 //
 //go:embed presets/*.caddyfile
 var presetFiles embed.FS
 
 // adminsPlaceholder stands, in a preset's file, for the addresses that the user allows.
 const adminsPlaceholder = "{admins}"
+
+// routeParams name the query parameter from which an engine also takes its route.
+var routeParams = map[string]string{"drupal": "q"}
+
+var engines = make(map[string]*engine)
+
+func init() {
+	caddy.RegisterModule(MatchRoute{})
+	files, _ := fs.ReadDir(presetFiles, "presets") // embedded
+	for _, file := range files {
+		data, _ := presetFiles.ReadFile("presets/" + file.Name())
+		// A checkout on Windows may have changed the line ends.
+		e := newEngine(strings.TrimSuffix(file.Name(), ".caddyfile"), strings.ReplaceAll(string(data), "\r", ""))
+		engines[e.name] = e
+	}
+}
 
 // Preset adds a site engine's crawl rules, form limits, private files and admin guard.
 type Preset struct {
@@ -45,57 +77,301 @@ func presetOption(d *caddyfile.Dispenser, presets *[]Preset) option {
 			"without": list(&p.Without, "<pattern or path...>", checkPublished),
 		})
 		if *presets = append(*presets, p); err == nil {
-			_, err = p.expand()
+			_, err = p.install()
 		}
 		return err
 	}}
 }
 
-func presetEngines() (engines []string) {
-	files, _ := fs.ReadDir(presetFiles, "presets") // embedded
-	for _, file := range files {
-		engines = append(engines, strings.TrimSuffix(file.Name(), ".caddyfile"))
-	}
-	return engines
+// engine is a preset's file, in its two parts.
+type engine struct {
+	name          string
+	common, admin presetPart
 }
 
-// expand returns the options that the preset stands for.
-func (p *Preset) expand() (*Handler, error) {
-	text, err := presetFiles.ReadFile("presets/" + p.Engine + ".caddyfile")
-	if err != nil {
-		return nil, fmt.Errorf("unknown engine %q: %s", p.Engine, suggest.Hint(p.Engine, presetEngines()))
+type presetPart struct {
+	text string
+	// options parses the text once. All sites share the result, so it is only ever copied.
+	options func() *Handler
+}
+
+func newEngine(name, text string) *engine {
+	part := func(text string) presetPart {
+		return presetPart{text, sync.OnceValue(func() *Handler {
+			tokens, lexErr := caddyfile.Tokenize([]byte("robots {\n"+text+"\n}"), name)
+			h, err := parseHandler(httpcaddyfile.Helper{Dispenser: caddyfile.NewDispenser(tokens)})
+			if err := errors.Join(lexErr, err); err != nil {
+				panic(err) // the text is embedded
+			}
+			return h
+		})}
 	}
-	tokens, err := caddyfile.Tokenize([]byte("robots {\n"+string(text)+"\n}"), p.Engine)
-	if err != nil {
-		return nil, err
-	}
-	h, err := parseHandler(httpcaddyfile.Helper{Dispenser: caddyfile.NewDispenser(tokens)})
-	if err != nil {
-		return nil, err
-	}
-	h.Protect = slices.DeleteFunc(h.Protect, func(g *Guard) bool {
-		isAdmin := slices.Contains(g.Allow, adminsPlaceholder)
-		if isAdmin {
-			g.Allow = p.Allow
+	cut := strings.LastIndex(text, "\n\n")
+	return &engine{name, part(text[:cut]), part(strings.TrimSpace(text[cut:]))}
+}
+
+func presetEngines() []string {
+	return slices.Sorted(maps.Keys(engines))
+}
+
+// routeMatcher is the name under which the engine's MatchRoute is printed and left out.
+func (e *engine) routeMatcher() string {
+	return "@" + e.name + "_admin"
+}
+
+// entries returns all that "without" can name.
+func (e *engine) entries() (entries []string) {
+	for _, h := range []*Handler{e.common.options(), e.admin.options()} {
+		entries = slices.Concat(entries, h.Allow, h.Disallow, h.Exempt)
+		for _, limit := range h.LimitPosts {
+			entries = append(entries, limit.Paths...)
 		}
-		return isAdmin && len(p.Allow) == 0
-	})
-	return h, nil
+		for _, guard := range h.Protect {
+			entries = slices.Concat(entries, guard.Paths, guard.Except)
+		}
+	}
+	if routeParams[e.name] != "" {
+		entries = append(entries, e.routeMatcher())
+	}
+	return entries
+}
+
+// installation is a checked Preset.
+type installation struct {
+	*engine
+	// base has no slash at its end, and so is empty for the root.
+	base  string
+	allow []string
+	// omitted are entries as the engine's file has them.
+	omitted []string
+}
+
+func (p *Preset) install() (*installation, error) {
+	in := &installation{engine: engines[strings.ToLower(p.Engine)], base: strings.TrimRight(p.Base, "/"), allow: p.Allow}
+	switch {
+	case in.engine == nil:
+		return nil, fmt.Errorf("unknown engine %q: %s", p.Engine, suggest.Hint(p.Engine, presetEngines()))
+	case in.base != "" && (in.base[0] != '/' || path.Clean(in.base) != in.base || strings.ContainsFunc(in.base, isSpecialInBase)):
+		return nil, fmt.Errorf("%q is not a base path: write the engine's folder as it stands in URLs, such as /forum", p.Base)
+	case len(p.Without) == 0:
+		return in, nil
+	}
+	entries := in.entries()
+	printed := in.place(entries)
+	for _, entry := range p.Without {
+		i := slices.Index(printed, entry)
+		if i < 0 {
+			i = slices.Index(entries, entry)
+		}
+		if i < 0 {
+			hint := fmt.Sprintf("\"caddy robots preset %s\" lists them", in.name)
+			if nearest := cmp.Or(suggest.Nearest(entry, printed), suggest.Nearest(entry, entries)); nearest != "" {
+				hint = "did you mean " + nearest + "?"
+			}
+			return nil, fmt.Errorf("without: %q is none of the preset's entries: %s", entry, hint)
+		}
+		in.omitted = append(in.omitted, entries[i])
+	}
+	return in, nil
+}
+
+// isSpecialInBase finds characters that would mean something in a pattern or a Caddyfile.
+func isSpecialInBase(r rune) bool {
+	return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(`*?[]\{}#$"`, r)
+}
+
+// rebase moves a pattern or path under the base path. Any other word stays as it is.
+func (in *installation) rebase(word string) string {
+	if in.base == "" || !isPath(word) {
+		return word
+	}
+	slash := strings.IndexByte(word, '/')
+	return word[:slash] + in.base + word[slash:]
+}
+
+// place returns the entries that the user keeps, under the base path.
+func (in *installation) place(entries []string) []string {
+	placed := slices.Grow([]string(nil), len(entries))
+	for _, entry := range entries {
+		if !slices.Contains(in.omitted, entry) {
+			placed = append(placed, in.rebase(entry))
+		}
+	}
+	return placed
+}
+
+// route returns the matcher for admin pages that are asked for by query, or nil.
+func (in *installation) route() *MatchRoute {
+	if routeParams[in.name] == "" || slices.Contains(in.omitted, in.routeMatcher()) {
+		return nil
+	}
+	return &MatchRoute{Base: in.base + "/", Param: routeParams[in.name], Paths: in.place(in.admin.options().Protect[0].Paths)}
+}
+
+// addTo adds the preset's options to h.
+func (in *installation) addTo(h *Handler) {
+	in.addPart(h, in.common.options())
+	if len(in.allow) > 0 {
+		in.addPart(h, in.admin.options())
+	}
+}
+
+func (in *installation) addPart(h, part *Handler) {
+	h.Allow = append(h.Allow, in.place(part.Allow)...)
+	h.Disallow = append(h.Disallow, in.place(part.Disallow)...)
+	h.Exempt = append(h.Exempt, in.place(part.Exempt)...)
+	for _, limit := range part.LimitPosts {
+		// With no paths it would cover the whole site.
+		if limit.Paths = in.place(limit.Paths); len(limit.Paths) > 0 {
+			h.LimitPosts = append(h.LimitPosts, limit)
+		}
+	}
+	for _, shared := range part.Protect {
+		guard := &Guard{Paths: in.place(shared.Paths), Except: in.place(shared.Except), Deny: shared.Deny}
+		if len(guard.Paths) == 0 {
+			continue
+		}
+		if slices.Contains(shared.Allow, adminsPlaceholder) {
+			guard.Allow = in.allow
+			if route := in.route(); route != nil {
+				guard.MatchRaw = caddyhttp.RawMatcherSets{{matchRouteName: caddyconfig.JSON(route, nil)}}
+			}
+		}
+		h.Protect = append(h.Protect, guard)
+	}
 }
 
 // applyPresets adds each preset's options to the handler's own.
 func (h *Handler) applyPresets() error {
+	own := slices.Concat(h.Allow, h.Disallow)
+	ownAllows, ownDisallows := len(h.Allow), len(h.Disallow)
 	for _, p := range h.Presets {
-		more, err := p.expand()
+		in, err := p.install()
 		if err != nil {
 			return fmt.Errorf("preset: %w", err)
 		}
-		if len(p.Allow) == 0 {
-			h.app.logger.Warn("the preset has no allow list, so the admin area is not guarded", zap.String("engine", p.Engine))
+		if in.addTo(h); len(p.Allow) == 0 {
+			h.app.warnUnguarded(in.name)
 		}
-		h.Rules = more.Rules.add(h.Rules)
-		h.Protect, h.Exempt = append(h.Protect, more.Protect...), append(h.Exempt, more.Exempt...)
-		h.LimitPosts = append(h.LimitPosts, more.LimitPosts...)
 	}
+	if len(own) == 0 || len(h.Presets) == 0 {
+		return nil
+	}
+	published := make(map[string]bool)
+	for _, text := range own {
+		patterns, _ := robotstxt.Patterns(text) // the policy's compiler reports a bad one
+		for _, pattern := range patterns {
+			published[pattern] = true
+		}
+	}
+	overruled := func(text string) bool {
+		patterns, _ := robotstxt.Patterns(text)
+		return published[first(patterns)]
+	}
+	h.Allow = append(h.Allow[:ownAllows], slices.DeleteFunc(h.Allow[ownAllows:], overruled)...)
+	h.Disallow = append(h.Disallow[:ownDisallows], slices.DeleteFunc(h.Disallow[ownDisallows:], overruled)...)
 	return nil
 }
+
+type unguardedEngine struct {
+	app  *App
+	name string
+}
+
+// unguardedEngines is the set of those that each live config has warned of.
+var unguardedEngines sync.Map
+
+func (a *App) warnUnguarded(name string) {
+	key := unguardedEngine{a, name}
+	if _, warned := unguardedEngines.LoadOrStore(key, nil); !warned {
+		context.AfterFunc(a.tasks.ctx, func() { unguardedEngines.Delete(key) })
+		a.logger.Warn("a preset has no allow list, so its admin area is not guarded", zap.String("engine", name),
+			zap.String("remedy", "add \"allow <your address>\" to the preset's block"))
+	}
+}
+
+const matchRouteName = "robots_route"
+
+// MatchRoute matches a request that asks for a path by query, as Drupal 7 allows
+// with /?q=admin/people. It reads the query as PHP does, and the path as a guard does.
+//
+// Away from the front page, a value without a slash is taken for a search word.
+type MatchRoute struct {
+	// The path under which the engine is installed.
+	Base string `json:"base"`
+
+	// The query parameter, whose value is a path below the base.
+	Param string `json:"param"`
+
+	// The paths to match, each with the base and with all below it.
+	Paths []string `json:"paths"`
+
+	installed, area *pathmatch.Area
+}
+
+// CaddyModule returns the Caddy module information.
+func (MatchRoute) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{
+		ID:  "http.matchers." + matchRouteName,
+		New: func() caddy.Module { return new(MatchRoute) },
+	}
+}
+
+// UnmarshalCaddyfile reads:
+//
+//	robots_route <base path> <parameter> <path...>
+func (m *MatchRoute) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	args := d.RemainingArgs()
+	if len(args) < 3 || d.Next() {
+		return d.Errf("write \"%s <base path> <parameter> <path...>\", once in a matcher", matchRouteName)
+	}
+	m.Base, m.Param, m.Paths = args[0], args[1], args[2:]
+	return nil
+}
+
+// Provision compiles the paths.
+func (m *MatchRoute) Provision(caddy.Context) (err error) {
+	if m.installed, err = pathmatch.NewArea(m.Base); err == nil {
+		m.area, err = pathmatch.NewArea(m.Paths...)
+	}
+	return err
+}
+
+// MatchWithError reports whether any value of the parameter names one of the paths.
+func (m *MatchRoute) MatchWithError(r *http.Request) (bool, error) {
+	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		// PHP ends a name at a NUL, and drops spaces before it.
+		if name, _, _ = strings.Cut(decodeAsPHP(name), "\x00"); strings.TrimLeft(name, " ") != m.Param {
+			continue
+		}
+		value = decodeAsPHP(value)
+		base := strings.TrimRight(m.Base, "/")
+		page := strings.TrimPrefix(strings.TrimRight(r.URL.Path, "/"), base)
+		if page != "" && page != "/index.php" && !strings.Contains(value, "/") {
+			continue
+		}
+		sent, route := pathmatch.Read(r.URL), pathmatch.Read(&url.URL{Path: base + "/" + value})
+		if m.installed.Touches(&sent) != "" && m.area.Touches(&route) != "" {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+var queryEscape = regexp.MustCompile(`\+|%[[:xdigit:]]{2}`)
+
+// decodeAsPHP passes over a broken escape, where url.QueryUnescape would give up.
+func decodeAsPHP(text string) string {
+	if decoded, err := url.QueryUnescape(text); err == nil {
+		return decoded
+	}
+	return queryEscape.ReplaceAllStringFunc(text, decodeAsPHP)
+}
+
+var (
+	_ caddy.Provisioner                 = (*MatchRoute)(nil)
+	_ caddyfile.Unmarshaler             = (*MatchRoute)(nil)
+	_ caddyhttp.RequestMatcherWithError = (*MatchRoute)(nil)
+)

@@ -1,0 +1,450 @@
+package caddyrobots
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+)
+
+const presetAdmin = "192.0.2.7"
+
+// presetCase holds URLs below the base path, set off by spaces.
+type presetCase struct {
+	// guarded are for admins, and private for nobody.
+	guarded, private string
+	// crawlable are for everyone, waste for people, and open at least for people.
+	crawlable, waste, open string
+	// limited have a limit on posts, and unlimited have none.
+	limited, unlimited string
+}
+
+var presetCases = map[string]presetCase{
+	"wordpress": {
+		guarded: `/wp-admin /wp-admin/ /WP-ADMIN/users.php /wp-admin/install.php /wp-admin/css/../users.php /wp-admin/users.php?/admin-ajax.php`,
+		private: `/.htaccess /a/.htpasswd /wp-config.php /wp-config.php.bak /wp-config.php~ /.wp-config.php.swp /wp-content/debug.log
+			/wp-content/uploads/2026/01/a.php /wp-content/uploads/a.php/b.jpg /wp-content/uploads/woocommerce_uploads/book.pdf /wp-content/uploads/wc-logs/a.log`,
+		crawlable: `/ /?p=1 /hello/ /wp-config-tips/ /wp-admin-tips/ /search-tips/ /trackback/etiquette/ /feed/ /?feed=rss2 /wp-sitemap.xml /?sitemap=index
+			/page/2/ /tag/news/ /?cats=1 /shop/ /cart/ /product/hat/?attribute_size=m /wc-api/pay/?orderby=a /?wc-api=pay /.well-known/security.txt
+			/wp-content/uploads/a.jpg?w=9&s=abc /wp-content/uploads/a.pdf /wp-includes/js/a.js?ver=6&s=1 /wp-json/wc/store/v1/products?orderby=date
+			/wp-admin/admin-ajax.php?action=a /wp-admin/css/login.css /wp-admin/js/a.js /wp-admin/images/a.svg /wp-admin/load-styles.php?c=0`,
+		waste: `/?s=a /?post_type=product&s=a /de/?s=a /page/2/?s=a /page/2?s=a /search/a/ /hello/?replytocom=3 /?p=1&replytocom=3 /hello/trackback/
+			/wp-login.php?redirect_to=a /shop/?add-to-cart=5 /shop/?a=1&orderby=price /shop/?filter_color=red /shop/?min_price=1`,
+		open:      `/wp-login.php /wp-login.php?action=postpass /wp-admin/admin-post.php /wp-admin/load-scripts.php /wp-cron.php`,
+		limited:   `/wp-login.php /wp-login.php/a //wp-login.php /xmlrpc.php /wp-comments-post.php /my-account/ /hello/trackback/`,
+		unlimited: `/wp-admin/admin-ajax.php /wp-admin/async-upload.php /wp-json/wp/v2/posts/1 /?wc-ajax=checkout /?wc-api=pay /wc-api/pay/ /checkout/`,
+	},
+	"joomla": {
+		guarded: `/administrator /administrator/index.php?option=com_login /installation/`,
+		private: `/.htaccess /configuration.php /configuration.php.bak /administrator/logs/error.php /logs/error.php /tmp/a.zip /cli/joomla.php
+			/libraries/vendor/composer/installed.json /libraries/src/Factory.php`,
+		crawlable: `/ /administrators /index.php/news/1-a /index.php?option=com_content&id=1 /component/content/article/1 /component/tags/tag/a /logs/2026
+			/news?format=feed&type=rss /news?blueprint=1 /media/com_finder/js/finder.js?a1 /components/com_users/a.css /cache/a.css /libraries/a/b.js /images/a.png`,
+		waste: `/component/finder/search?q=a /en/component/users/login /index.php/component/mailto/?link=a /index.php?option=com_users&view=login
+			/news/1-a?tmpl=component&print=1`,
+		open:      `/index.php?option=com_ajax /api/index.php/v1/content/articles`,
+		limited:   `/ /index.php /news/1-a /component/users/?task=user.login`,
+		unlimited: `/administrator/index.php?option=com_media /api/index.php/v1/content/articles`,
+	},
+	"drupal": {
+		guarded: `/admin /Admin/people /index.php/admin /de/admin /pt-br/admin /zh-hans/admin /fil/admin /index.php/de/admin/people /index.php/pt-br/admin
+			/deutsch/admin/people /update.php/selection /core/install.php /?q=admin /index.php?q=admin /?q=admin/people /node?q=de/admin /?q=node&q=admin
+			/?+%71=%41dmin%2Fpeople /?q%00a=/admin/ /?q=%61dmin/people/%zz`,
+		private: `/.htaccess /sites/default/files/.ht.sqlite /sites/default/settings.php /sites/default/settings.php.bak /sites/default/services.yml /composer.lock
+			/sites/default/files/config_a/sync/system.site.yml /sites/default/files/a.php /vendor/autoload.php /core/core.services.yml
+			/modules/custom/a/a.module /sites/all/modules/a/a.inc /themes/a/templates/page.html.twig /dump.sql /.git/config`,
+		crawlable: `/ /node/1 /de/node/1 /tags/admin /tag/admin /tags/admin/feed /users/admin /my-blog/admin /administration /vendor/12 /modules/a /blog/search/tips
+			/?q=node/1 /?q=administration /?faq=admin /find?q=admin /rss.xml /sitemap.xml?page=1 /news?page=2 /core/modules/search/css/a.css /core/misc/drupal.js?v=10
+			/sites/default/files/css/a.css?delta=0&language=en /sites/default/files/styles/large/public/a.jpg?itok=a /sites/default/files/config_guide.pdf`,
+		waste:     `/search/node?keys=a /de/search/node?keys=a /index.php/search/node /user/login?destination=a /de/user/register /comment/reply/node/1 /shop?f[0]=a /shop?a=1&f%5B0%5D=a`,
+		open:      `/user/reset/1/2/a /user/1/edit /system/files/a.pdf /cron/key /views/ajax`,
+		limited:   `/user/login /de/user/login /index.php/user/password /user/register /comment/reply/node/1/comment /contact`,
+		unlimited: `/views/ajax /node/1/edit /admin/content /batch`,
+	},
+	"bitrix": {
+		guarded: `/bitrix/admin /bitrix/admin/index.php /bitrix/admin/1c_exchange.php/../index.php`,
+		private: `/.htaccess /bitrix/.settings.php /bitrix/.settings_extra.php /bitrix/backup/a.tar.gz /bitrix/php_interface/dbconn.php /bitrix/modules/main/a.php
+			/local/php_interface/init.php /bitrix/managed_cache/a /upload/1c_catalog/import.xml /upload/a/b.php`,
+		crawlable: `/ /catalog/hats/?PAGEN_1=2 /catalog/hats/filter/color-is-red/apply/ /authors/ /sitemap.xml /bitrix/cache/css/s1/a.css?17 /bitrix/js/main/core.js
+			/local/templates/a/a.css /upload/iblock/a.jpg /upload/price.xls /bitrix/tools/sale_ps_result.php?a=1&backurl=b /bitrix/admin/1c_exchange.php?mode=checkauth`,
+		waste: `/search/?q=a /auth/ /personal/cart/ /news/?login=yes /news/?print=Y /catalog/?action=ADD2BASKET&id=1 /catalog/?a=1&set_filter=Y
+			/catalog/filter/color-is-red/size-is-m/apply/ /catalog/hats/filter/color-is-red-or-blue/apply/`,
+		open:      `/bitrix/tools/captcha.php /bitrix/services/main/ajax.php`,
+		limited:   `/ /auth/ /news/?login=yes`,
+		unlimited: `/bitrix/tools/sale_ps_result.php /bitrix/admin/1c_exchange.php /bitrix/admin/iblock_element_edit.php`,
+	},
+	"phpbb": {
+		guarded: `/adm /adm/index.php?sid=a /install/app.php`,
+		private: `/.htaccess /config.php /config.php.bak /common.php /cache/production/a.php /files/2_a /store/backup.sql.gz /images/avatars/upload/a.png /vendor/autoload.php`,
+		crawlable: `/ /index.php /admissions /viewforum.php?f=2&start=25 /viewtopic.php?t=1&sid=a /viewtopic.php?p=9 /feed /app.php/feed/topics
+			/download/file.php?id=1 /download/file.php?avatar=2.png /styles/prosilver/theme/print.css?assets_version=2 /ext/phpbb/a/styles/a.css /assets/javascript/core.js`,
+		waste: `/search.php?keywords=a /posting.php?mode=reply /ucp.php?mode=login /mcp.php /memberlist.php?u=2 /viewtopic.php?t=1&view=print /viewtopic.php?t=1&hilit=a
+			/app.php/cron/a`,
+		open:    `/app.php/user/forgot_password`,
+		limited: `/ucp.php?mode=login /posting.php /viewforum.php?f=2 /app.php/user/forgot_password`,
+	},
+	"mediawiki": {
+		guarded: `/mw-config/ /mw-config/index.php`,
+		private: `/.htaccess /images/.htaccess /LocalSettings.php /LocalSettings.php.bak /images/deleted/a/b.png /images/temp/a.png /cache/l10n_cache-en.cdb
+			/includes/Setup.php /maintenance/update.php /vendor/composer/installed.json /index.php/../maintenance/update.php /Cache/../cache/a`,
+		crawlable: `/ /index.php?title=Main_Page /index.php/Main_Page /wiki/Main_Page /wiki/.htaccess /wiki/Maintenance /index.php/Maintenance /index.php/Languages/Node.js /Cache
+			/wiki/Holiday_Special:_Part_1 /index.php?title=Category:A&pagefrom=B /load.php?modules=mediawiki.diff.styles&only=styles /thumb.php?f=a.png&width=9
+			/index.php?title=MediaWiki:A.css&action=raw&ctype=text/css /api.php?action=feedrecentchanges /images/a/ab/A.png /wiki/Special:FilePath/A.png /sitemap/index.xml`,
+		waste: `/index.php?title=A&action=history /index.php?action=edit&title=A /index.php?diff=2&oldid=1 /wiki/A?oldid=1 /index.php?search=a /Special:Random
+			/wiki/Special:WhatLinksHere/A /wiki/Special%3ARandom /index.php/Special:RecentChanges /index.php?days=7&title=Special:RecentChanges /wiki/Sp%C3%A9cial:Recherche`,
+		open:      `/rest.php/v1/search/title?q=a`,
+		limited:   `/index.php?title=Special:UserLogin /index.php/Special:CreateAccount /wiki/Special:UserLogin /w/index.php?title=A&action=submit`,
+		unlimited: `/api.php /rest.php/v1/transform`,
+	},
+	"gitea":   forgeCase(`/-/admin /-/admin/users`, `/admin /admin/repo`),
+	"forgejo": forgeCase(`/admin /admin/users`, `/administrator/repo`),
+}
+
+func forgeCase(panel, users string) presetCase {
+	return presetCase{
+		guarded: panel + ` /api/v1/admin/users`,
+		crawlable: users + ` / /o/r /o/admin /o/archive/issues/1 /o/graph /o/r/issues?page=2 /o/r/pulls/1 /o/r/wiki/graphs /o/r/releases /o/r.rss /explore/repos/sitemap-1.xml
+			/o/r/src/branch/main/.htaccess /o/r/src/branch/main/graphql/a.patch /o/r/media/branch/main/a.png /assets/js/index.js?v=1 /avatars/a?size=48 /o/r?go-get=1
+			/o/r.git/info/refs?service=git-upload-pack`,
+		waste: `/o/r/commit/a /o/r/src/commit/a/b.go /o/r/commits/branch/main /o/r/blame/branch/main/a /o/r/compare/a...b /o/r/archive/main.zip /o/r/graph
+			/o/r/pulls/1/files /o/r/pulls/1.diff /o/r/issues?state=open&labels=1 /explore/repos?sort=oldest /?lang=de-DE /user/login?redirect_to=a`,
+		open:      `/login/oauth/authorize /api/v1/repos/search?q=a`,
+		limited:   `/user/login /user/sign_up /user/forgot_password /o/r/issues/new /o/r/issues/1/comments`,
+		unlimited: `/o/r.git/git-upload-pack /o/r/git-receive-pack /o/r.git/info/lfs/objects/batch /api/v1/repos/o/r/issues/1/comments /v2/o/a/blobs/uploads/ /login/oauth/access_token`,
+	}
+}
+
+// presetSite answers 404 for its own robots.txt.
+func presetSite(options ...string) setup {
+	s := robots(options...)
+	s.site += "\nrespond /robots.txt 404"
+	return s
+}
+
+func guardedPreset(args string, more ...string) string {
+	return "preset " + args + " {\nallow " + presetAdmin + "\n" + strings.Join(more, "\n") + "\n}"
+}
+
+// postsAdmitted counts the posts that pass at one instant, up to 200.
+func postsAdmitted(h *Handler, target string, now time.Time) (n int) {
+	for n < 200 && !decideAt(h, ask{method: http.MethodPost, target: target, ip: presetAdmin}, identityClaimed, now).action.refuses() {
+		n++
+	}
+	return n
+}
+
+func TestPresetURLs(t *testing.T) {
+	if covered := slices.Sorted(maps.Keys(presetCases)); !slices.Equal(covered, presetEngines()) {
+		t.Fatalf("cases for %v, engines %v", covered, presetEngines())
+	}
+	for engine, tc := range presetCases {
+		for _, base := range []string{"", "/sub/site"} {
+			t.Run(engine+base, func(t *testing.T) {
+				c := startCaddy(t, presetSite(guardedPreset(engine+" "+base+"/")))
+				check := func(targets string, who ask, status int) {
+					t.Helper()
+					for target := range strings.FieldsSeq(targets) {
+						who.target = base + target
+						c.expect(who, status)
+					}
+				}
+				check(tc.guarded+" "+tc.private, ask{}, 403)
+				check(tc.guarded, ask{ip: presetAdmin}, 200)
+				check(tc.private, ask{ip: presetAdmin}, 403)
+				check(tc.crawlable+" "+tc.waste+" "+tc.open, ask{}, 200)
+				check(tc.crawlable, ask{ua: unlisted}, 200)
+				check(tc.waste, ask{ua: unlisted}, 403)
+
+				published := strings.ToLower(c.expect(ask{target: "/robots.txt"}, 200).body)
+				for _, secret := range []string{"adm", "install", "config", "settings", "backup", ".ht", "upload", "vendor", "/cache"} {
+					if strings.Contains(published, secret) {
+						t.Errorf("robots.txt gives %q away:\n%s", secret, published)
+					}
+				}
+
+				if base != "" {
+					for target := range strings.FieldsSeq(tc.guarded + " " + tc.private) {
+						c.expect(ask{target: target}, 200)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestPresetLimits(t *testing.T) {
+	for engine, tc := range presetCases {
+		for _, base := range []string{"", "/sub"} {
+			t.Run(engine+base, func(t *testing.T) {
+				h, now := provisionHandler(t, "", guardedPreset(engine+" "+base)), noon
+				check := func(prefix, targets string, least, most int) {
+					t.Helper()
+					for target := range strings.FieldsSeq(targets) {
+						now = now.Add(time.Hour)
+						if n := postsAdmitted(h, "/"+strings.TrimPrefix(prefix+target, "/"), now); n < least || n > most {
+							t.Errorf("%s: %d posts pass, want %d to %d", prefix+target, n, least, most)
+						}
+					}
+				}
+				check(base, tc.limited, 20, 120)
+				check(base, tc.unlimited, 200, 200)
+				if base != "" {
+					check("", tc.limited, 200, 200)
+				}
+			})
+		}
+	}
+}
+
+func TestPresetStopsGuessingThroughCaddy(t *testing.T) {
+	for engine, tc := range presetCases {
+		t.Run(engine, func(t *testing.T) {
+			c := startCaddy(t, presetSite("preset "+engine))
+			login := ask{method: http.MethodPost, target: strings.Fields(tc.limited)[0]}
+			if !slices.ContainsFunc(make([]int, 500), func(int) bool { return c.do(login).status == http.StatusTooManyRequests }) {
+				t.Error("500 posts passed")
+			}
+			c.expect(ask{target: login.target}, 200)
+			c.expect(ask{method: login.method, target: login.target, ip: "203.0.113.10"}, 200)
+		})
+	}
+}
+
+func TestPresetWithoutAllow(t *testing.T) {
+	sites := setup{sites: "http://a.test:PORT {\n" + robots("preset wordpress").site + "\n}\nhttp://b.test:PORT {\n" + robots("preset WordPress", "preset joomla /j").site + "\n}"}
+	c := startCaddy(t, sites)
+	c.expect(ask{host: "a.test", target: "/wp-admin/"}, 200)
+	c.expect(ask{host: "a.test", target: "/wp-config.php"}, 403)
+	for _, want := range []int{2, 4} {
+		if got := c.logged("admin area is not guarded"); got != want {
+			t.Errorf("%d warnings, want %d: one for each engine and load", got, want)
+		}
+		c.reload(sites)
+	}
+}
+
+func TestPresetLimitsAnUnguardedAdminLogin(t *testing.T) {
+	h := provisionHandler(t, "", "preset joomla", "preset bitrix /b")
+	for i, target := range []string{"/administrator/index.php", "/b/bitrix/admin/index.php"} {
+		if n := postsAdmitted(h, target, noon.Add(time.Duration(i)*time.Hour)); n != 120 {
+			t.Errorf("%s: %d posts pass", target, n)
+		}
+	}
+}
+
+func TestPresetsTogether(t *testing.T) {
+	s := robots(guardedPreset("wordpress"), "preset phpbb /forum {\nallow 192.0.2.8\n}", "preset mediawiki /w", "allow /search/", "disallow /*/Special:FilePath/")
+	s.site += "\nrespond /robots.txt `Sitemap: https://example.com/wp-sitemap.xml\nUser-agent: *\nDisallow: /own`"
+	c := startCaddy(t, s)
+	c.expect(ask{target: "/wp-admin/", ip: presetAdmin}, 200)
+	c.expect(ask{target: "/forum/adm/", ip: presetAdmin}, 403)
+	c.expect(ask{target: "/forum/adm/", ip: "192.0.2.8"}, 200)
+	for target, status := range map[string]int{
+		"/own": 403, "/?s=a": 403, "/forum/search.php": 403, "/wiki/Special:Random": 403, "/wiki/Special:FilePath/A.png": 403,
+		"/search/a": 200, "/search.php": 200, "/wiki/Main_Page": 200,
+	} {
+		c.expect(ask{target: target, ua: unlisted}, status)
+	}
+	if body := c.do(ask{target: "/robots.txt"}).body; !strings.Contains(body, "wp-sitemap.xml") || strings.Contains(body, "Disallow: /search/\n") {
+		t.Errorf("robots.txt:\n%s", body)
+	}
+}
+
+func TestPresetWithout(t *testing.T) {
+	h := provisionHandler(t, "",
+		guardedPreset("wordpress /blog", "without /blog/search/ /xmlrpc.php /wp-admin/admin-post.php", "without /wp-content/uploads/woocommerce_uploads"),
+		guardedPreset("gitea /git", "without /-/admin /api/v1/admin"),
+		guardedPreset("drupal /d", "without @drupal_admin"),
+		guardedPreset("joomla /j", "without /"))
+	for a, want := range map[[2]string]action{
+		{unlisted, "/blog/search/a"}:                                    actionAllow,
+		{unlisted, "/blog/?s=a"}:                                        actionDisallow,
+		{firefox, "/blog/wp-admin/admin-post.php"}:                      actionProtect,
+		{firefox, "/blog/wp-content/uploads/woocommerce_uploads/a.pdf"}: actionAllow,
+		{firefox, "/blog/wp-config.php"}:                                actionProtect,
+		{firefox, "/git/-/admin"}:                                       actionAllow,
+		{firefox, "/d/?q=admin"}:                                        actionAllow,
+		{firefox, "/d/admin"}:                                           actionProtect,
+	} {
+		if got := decideAt(h, ask{ua: a[0], target: a[1]}, identityClaimed, noon).action; got != want {
+			t.Errorf("%s: %s, want %s", a[1], got, want)
+		}
+	}
+	for _, target := range []string{"/blog/xmlrpc.php", "/j/index.php", "/other"} {
+		if n := postsAdmitted(h, target, noon); n != 200 {
+			t.Errorf("%s: %d posts pass", target, n)
+		}
+	}
+	if got := decideAt(provisionHandler(t, "", "preset wordpress"), ask{ua: unlisted, target: "/search/a"}, identityClaimed, noon).action; got != actionDisallow {
+		t.Errorf("one site's changes reached another: %s", got)
+	}
+}
+
+func TestPresetMistakes(t *testing.T) {
+	for option, want := range map[string]string{
+		"preset wordpres":                             "did you mean wordpress?",
+		"preset ../preset":                            "expected one of bitrix, drupal",
+		"preset phpbb forum":                          "such as /forum",
+		"preset phpbb https://example.com/forum":      "such as /forum",
+		"preset phpbb /forum/*":                       "such as /forum",
+		"preset phpbb /a/../b":                        "such as /forum",
+		`preset phpbb "/a b"`:                         "such as /forum",
+		"preset phpbb /f {\nwithout /f/serch.php\n}":  "did you mean /f/search.php?",
+		"preset phpbb {\nwithout /nothing/like/it\n}": `"caddy robots preset phpbb" lists them`,
+		"preset phpbb {\nallow 192.0.2.777\n}":        "192.0.2.777",
+	} {
+		if _, err := adapt(":80 {\n" + robots(option).site + "\n}"); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "Caddyfile:") {
+			t.Errorf("%q: got %v, want %q with file and line", option, err, want)
+		}
+	}
+	for _, args := range [][]string{{"wordpres"}, {"phpbb", "forum"}, {"phpbb", "--allow", "me"}, {"phpbb", "--allow", ""}} {
+		if out, _, err := runCommand(append([]string{"preset"}, args...)...); err == nil || out != "" {
+			t.Errorf("%q: printed %q, error %v", args, out, err)
+		}
+	}
+}
+
+func TestPresetCommandLists(t *testing.T) {
+	out, _, err := runCommand("preset")
+	if err != nil || !slices.Equal(strings.Fields(out), presetEngines()) {
+		t.Errorf("got %q, %v", out, err)
+	}
+}
+
+func TestPrintedPresetIsTheSameHandler(t *testing.T) {
+	// describe gives a site's options once its presets are expanded.
+	describe := func(t *testing.T, text string) string {
+		t.Helper()
+		config, err := adapt(":80 {\n" + text + "\n}")
+		if err != nil {
+			t.Fatalf("%v in\n%s", err, text)
+		}
+		var parsed struct {
+			Apps struct {
+				HTTP struct {
+					Servers map[string]struct{ Routes []struct{ Handle []*Handler } }
+				}
+			}
+		}
+		if err := json.Unmarshal(config, &parsed); err != nil {
+			t.Fatal(err)
+		}
+		h := parsed.Apps.HTTP.Servers["srv0"].Routes[0].Handle[0]
+		h.app = provisionHandler(t, "").app
+		if err := h.applyPresets(); err != nil {
+			t.Fatal(err)
+		}
+		h.FromSite, h.Presets = new(h.readsSite()), nil
+		return presetJSON(t, h)
+	}
+	for _, engine := range presetEngines() {
+		for option, args := range map[string][]string{
+			"preset " + engine: {engine},
+			guardedPreset(engine+" /sub/", "allow 10.1 2001:db8::/48"): {engine, "/sub", "--allow", presetAdmin + ",10.1", "--allow", "2001:db8::/48"},
+		} {
+			t.Run(strings.Join(args[:min(len(args), 2)], ""), func(t *testing.T) {
+				want := describe(t, robots(option).site)
+				text, notes, err := runCommand(append([]string{"preset"}, args...)...)
+				if err != nil || strings.Contains(notes, "not guarded") != (len(args) == 1) {
+					t.Fatalf("error %v, notes %q", err, notes)
+				}
+				if got := describe(t, text); got != want {
+					t.Errorf("pasted:\n%s\nwant\n%s", got, want)
+				}
+				var h Handler
+				text, _, _ = runCommand(append([]string{"preset", "--json"}, args...)...)
+				if err := json.Unmarshal([]byte(text), &h); err != nil || presetJSON(t, &h) != want {
+					t.Errorf("JSON (%v):\n%s\nwant\n%s", err, text, want)
+				}
+			})
+		}
+	}
+}
+
+func presetJSON(t *testing.T, h *Handler) string {
+	t.Helper()
+	data, err := json.Marshal(h)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// FuzzMatchRoute checks that nothing before or after it hides the parameter.
+func FuzzMatchRoute(f *testing.F) {
+	f.Add("q=node&%zz", "%+%2")
+	m := &MatchRoute{Base: "/", Param: "q", Paths: []string{"/admin"}}
+	if err := m.Provision(caddy.Context{}); err != nil {
+		f.Fatal(err)
+	}
+	r := directRequest(ask{target: "/node"})
+	f.Fuzz(func(t *testing.T, before, after string) {
+		r.URL.RawQuery = before + "&q=%61dmin/people/" + after
+		if matched, err := m.MatchWithError(r); !matched || err != nil {
+			t.Errorf("%q: matched %t, error %v", r.URL.RawQuery, matched, err)
+		}
+	})
+}
+
+// BenchmarkThousandSites reports the time to adapt and load 1,000 sites with
+// presets, as a multiple of the time for the same sites without.
+func BenchmarkThousandSites(b *testing.B) {
+	for name, backend := range map[string]string{
+		"php":     "root * /srv/site\nencode gzip\nphp_fastcgi 127.0.0.1:1\nfile_server",
+		"proxy":   "reverse_proxy 127.0.0.1:1",
+		"respond": "respond ok",
+	} {
+		b.Run(name, func(b *testing.B) {
+			c, engines := newTestCaddy(b), presetEngines()
+			var stock, presets strings.Builder
+			for i := range 1000 {
+				fmt.Fprintf(&stock, "http://site%d.test:PORT {\n%s\n}\n", i, backend)
+				fmt.Fprintf(&presets, "http://site%d.test:PORT {\nrobots {\n%s\n}\n%s\n}\n", i, guardedPreset(engines[i%len(engines)]), backend)
+			}
+			load := func(sites string) time.Duration {
+				text, start := c.write(setup{sites: sites}), time.Now()
+				config, err := adapt(text)
+				if err == nil {
+					err = caddy.Load(config, true)
+				}
+				took := time.Since(start)
+				if err != nil {
+					b.Fatal(err)
+				}
+				c.reload(setup{}) // so that no load pays for stopping the one before
+				return took
+			}
+			var without, with []time.Duration
+			for b.Loop() {
+				without, with = append(without, load(stock.String())), append(with, load(presets.String()))
+			}
+			b.ReportMetric(slices.Min(without).Seconds()*1000, "stock-ms")
+			b.ReportMetric(slices.Min(with).Seconds()/slices.Min(without).Seconds(), "x-stock")
+		})
+	}
+}
+
+// BenchmarkPresetPerson is a person's request for a page.
+func BenchmarkPresetPerson(b *testing.B) {
+	for _, engine := range append(presetEngines(), "none") {
+		b.Run(engine, func(b *testing.B) {
+			option := guardedPreset(engine)
+			if engine == "none" {
+				option = "disallow /search"
+			}
+			h, r := provisionHandler(b, "", option), directRequest(ask{target: "/news/2026/a-long-title?page=2"})
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := h.ServeHTTP(nil, r, noOp); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
