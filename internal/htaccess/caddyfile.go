@@ -53,7 +53,8 @@ func writeCaddyfile(rules []rule, dir string) string {
 		guards = block("robots", w.guards)
 	}
 	if w.asksPassword {
-		w.answers = append(w.answers, "", "# basic_auth refuses with an error, which another handle_errors could answer with the page.")
+		w.answers = append(w.answers, "", "# basic_auth refuses with an error, which another handle_errors could answer with the page.",
+			"# Keep this above any handle_errors that names 401 or 4xx.")
 		w.answers = append(w.answers, block("handle_errors 401", []string{"respond 401"})...)
 	}
 	var paragraphs []string

@@ -30,7 +30,10 @@ type setter struct {
 	settings []string // name, name=value or !name
 }
 
-var computedText = regexp.MustCompile(`[$%][\d{]`)
+var (
+	computedText   = regexp.MustCompile(`[$%][\d{]`)
+	mistakenHeader = regexp.MustCompile(`(?i)^(http_|user_agent$)`)
+)
 
 func (env environment) assign(at position, when *cond, setting, separator string) {
 	name, value, hasValue := strings.Cut(setting, separator)
@@ -118,6 +121,9 @@ func (r *reader) readSetEnvIf(in scope, d *directive) error {
 	if err != nil {
 		return err
 	}
+	if mistakenHeader.MatchString(words[0]) {
+		r.site.warn(d.position, "no client sends a header called %s; %s takes a header's own name, such as User-Agent", quote(words[0]), d.written)
+	}
 	in.layer.setters = append(in.layer.setters, setter{d.position, func(env environment) *cond {
 		return attribute(d.position, words[0], env)(re)
 	}, words[2:]})
@@ -140,8 +146,10 @@ func attribute(at position, name string, env environment) variable {
 		return serverVariable(at, upper)
 	case upper == "REQUEST_PROTOCOL":
 		return serverVariable(at, "SERVER_PROTOCOL")
-	case env[strings.ToLower(name)] != nil:
+	case env[strings.ToLower(name)] != nil || strings.HasPrefix(upper, "REDIRECT_"):
 		return env.variable(name)
+	case upper == "HTTPS" || strings.Contains(name, "_") && !mistakenHeader.MatchString(name):
+		return unknownVariable(at, name) // set by a module, as GEOIP_COUNTRY_CODE is
 	}
 	return header(at, name)
 }

@@ -25,6 +25,8 @@ const (
 	maxLayers = 5000
 	// maxWork bounds the total size of the conds that a conversion builds.
 	maxWork = 256 << 20
+	// maxNodes bounds one cond; variables that test each other can double it with every line.
+	maxNodes = 500_000
 	// nodeCost is what a cond counts towards maxWork, beyond its text.
 	nodeCost = 8
 )
@@ -107,7 +109,12 @@ func convert(sources []source, dir string) Result {
 }
 
 // afford counts the handling of c against maxWork, and reports whether it is within it.
-func (s *site) afford(c *cond) bool { return s.spend(c.size) }
+func (s *site) afford(c *cond) bool {
+	if c.nodes > maxNodes {
+		return s.spend(maxWork + 1)
+	}
+	return s.spend(c.size)
+}
 
 func (s *site) spend(work int) bool {
 	s.work = min(s.work+work, maxWork+1)

@@ -109,6 +109,7 @@ func (s *site) askPassword(l *layer, req *requirement, when *cond) {
 			prompt.accounts = append(prompt.accounts, account{user.name, hash})
 		}
 	}
+	s.warn(at, "keep the printed handle_errors 401 above any handle_errors of yours that names 401 or 4xx, or that one could serve the page")
 	if len(prompt.accounts) == 0 {
 		s.warn(at, "basic_auth has no accounts, so no password admits anyone")
 	}

@@ -149,6 +149,9 @@ func (r *reader) readDirective(in scope, d *directive) error {
 		})...)
 	}
 	if !knownDirectives[d.name] && !optionalFamily.MatchString(d.name) {
+		if printable(d.written) != d.written {
+			return fmt.Errorf("%s holds an invisible character, such as a no-break space; retype the line", quote(d.written))
+		}
 		if nearest := suggest.Nearest(shorten(d.written), accessDirectives); nearest != "" {
 			return fmt.Errorf("%s is not a directive; did you mean %s?", quote(d.written), nearest)
 		}
