@@ -55,6 +55,8 @@ func TestVerdicts(t *testing.T) {
 			[]request{{path: "/", method: "POST", status: 403}, {path: "/index.php", method: "POST", status: 200}}},
 		"the index file is not checked again under the same sections": {tree{"/": "Require method POST\n<Files a>\nRequire ip 10\n</Files>"},
 			[]request{{path: "/", method: "POST", status: 200}, {path: "/", status: 403}}},
+		"a ban on existing files covers the index file": {tree{"/": "RewriteEngine On\nRewriteCond %{REQUEST_FILENAME} -f\nRewriteRule ^static/ - [F]"},
+			[]request{{path: "/static/", status: 403}, {path: "/static/post/", status: 200}}},
 		"several rewrites lead into a ban": {tree{"/": "RewriteEngine On\nRewriteRule ^a /admin/x [L]\nRewriteRule b /page.html [L]\nRewriteRule ^c /admin/y [L]", "/admin": "Deny from all"},
 			[]request{{path: "/ab", status: 403}, {path: "/cb", status: 200}, {path: "/c", status: 403}, {path: "/d", status: 200}}},
 		"a child's rewrite rules replace the parent's": {tree{"/": "RewriteEngine On\n" + banBot, "/admin": "RewriteBase /", "/static": "RewriteOptions Inherit"},

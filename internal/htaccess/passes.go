@@ -220,7 +220,7 @@ func indexRules(r rule, names []string, add func(when, already *cond)) {
 	atOwn := forIndex(names, func(name string) *cond { return r.when.seenIn(view{path: own + name}) })
 	add(allOf(pathAtom(kindPath, own), atOwn), r.when.seenIn(view{pass: firstPass, path: own}))
 	for i, name := range names {
-		if r.when.has(func(a *cond) bool { return testsPath(a) && a.pattern.mayMatchInto(name) }) {
+		if r.when.hasKind(kindIsFile, kindIsDir) || r.when.has(func(a *cond) bool { return testsPath(a) && a.pattern.mayMatchInto(name) }) {
 			add(allOf(endsInSlash, indexIs(names, i), r.when.seenIn(view{index: name})), r.when.onArrival())
 		}
 	}
