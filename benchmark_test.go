@@ -1,0 +1,238 @@
+package caddyrobots
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddyrobots/caddy-robots/internal/catalog/uatest"
+	"github.com/caddyrobots/caddy-robots/internal/corpus"
+	"github.com/caddyrobots/caddy-robots/internal/robotstxt"
+)
+
+func everything(tb testing.TB) string { return readFile(tb, "testdata/everything.caddyfile") }
+
+// people are n distinct browsers at n addresses, fetching pages and their resources.
+func people(n int) []ask {
+	targets := []string{"/", "/2027/01/a-post-about-%d/", "/wp-content/uploads/2027/01/Photo-%d.jpg", "/shop/item?id=%d&ref=home", "/wp-includes/js/app.js?ver=%d", "/wiki/%%D0%%AF_%d"}
+	asks := make([]ask, n)
+	for i, ua := range uatest.Browsers(n) {
+		target, _, _ := strings.Cut(fmt.Sprintf(targets[i%len(targets)], i), "%!")
+		asks[i] = ask{ua: ua, target: target, ip: fmt.Sprintf("11.%d.%d.7", i/250, i%250), header: []string{"Accept: text/html", "Accept-Language: en", "Sec-Fetch-Dest: document"}}
+	}
+	return asks
+}
+
+type discard http.Header
+
+func (d discard) Header() http.Header             { return http.Header(d) }
+func (discard) WriteHeader(int)                   {}
+func (discard) Write(data []byte) (int, error)    { return len(data), nil }
+func (discard) WriteString(s string) (int, error) { return len(s), nil }
+
+func prepared(asks []ask) (requests []*http.Request) {
+	for _, a := range asks {
+		requests = append(requests, directRequest(a))
+	}
+	return requests
+}
+
+func TestAPersonsRequestAllocatesNothing(t *testing.T) {
+	h, w := provisionHandler(t, "budget 5/1s", everything(t), "block Frob"), discard{}
+	requests := prepared(append(people(2000), ask{target: "/drafts/x"}, ask{method: "POST", target: "/wp-admin/admin-ajax.php"}, ask{target: "/wp-admin/", ip: admin}))
+	// The first run, which is not counted, makes each client's bucket.
+	if n := testing.AllocsPerRun(1, func() {
+		for _, r := range requests {
+			clear(w)
+			_ = h.ServeHTTP(w, r, noOp)
+		}
+	}); n != 0 {
+		t.Errorf("%v allocations in %d requests", n, len(requests))
+	}
+	for _, r := range requests {
+		if caddyhttp.GetVar(r.Context(), varAction) != nil {
+			t.Fatalf("%s for %s was not simply let through", r.URL, r.UserAgent())
+		}
+	}
+}
+
+// verifiedCrawler returns a decision for Googlebot at an address whose proof is cached.
+func verifiedCrawler(h *Handler) func(target string) decision {
+	h.app.state.verdicts.finish(netip.MustParseAddr(googleV4), &verdict{confirmed: []string{"crawl.googlebot.com"}, settled: true, scope: h.app.dns.scope, expires: time.Now().Add(time.Hour)})
+	requests := make(map[string]*http.Request)
+	return func(target string) decision {
+		if requests[target] == nil {
+			requests[target] = directRequest(ask{ua: googlebot, ip: googleV4, target: target})
+		}
+		return decideNow(h, requests[target])
+	}
+}
+
+func decideNow(h *Handler, r *http.Request) decision {
+	var req request
+	req.read(r, nil)
+	return h.decide(&req, time.Now())
+}
+
+func TestAVerifiedCrawlersDecisionAllocatesNothing(t *testing.T) {
+	decide := verifiedCrawler(provisionHandler(t, "budget 1000/1s", everything(t)))
+	if n := testing.AllocsPerRun(100, func() { decide("/a-post/") }); n != 0 || decide("/a-post/").identity != identityVerified {
+		t.Errorf("%v allocations, or not verified", n)
+	}
+}
+
+// BenchmarkServer compares a person's request through Caddy with and without the module.
+// The sites alternate in short turns, so that a noisy machine slows all alike.
+func BenchmarkServer(b *testing.B) {
+	sites := []struct{ name, options string }{{"bare", ""}, {"no-op", "vars {\n}"}, {"robots", "robots {\n" + everything(b) + "\n}"}}
+	var config setup
+	for _, site := range sites {
+		config.sites += fmt.Sprintf("http://%s:PORT {\n%s\nrespond ok\n}\n", site.name, site.options)
+	}
+	startCaddy(b, config)
+	app, err := caddy.ActiveContext().App("http")
+	if err != nil {
+		b.Fatal(err)
+	}
+	server, w := app.(*caddyhttp.App).Servers["srv0"], discard{}
+	var requests []*http.Request
+	for _, a := range people(4000) {
+		r := httptest.NewRequest(http.MethodGet, a.target, nil)
+		r.Header, r.RemoteAddr = a.request("").Header, "127.0.0.1:4000"
+		requests = append(requests, r)
+	}
+	const turn = 100
+	spent := make([][]time.Duration, len(sites))
+	for next := 0; b.Loop(); next = (next + turn) % len(requests) {
+		for i := range sites {
+			i = (i + next/turn) % len(sites)
+			start := time.Now()
+			for _, r := range requests[next : next+turn] {
+				r.Host = sites[i].name
+				server.ServeHTTP(w, r)
+			}
+			spent[i] = append(spent[i], time.Since(start)/turn)
+		}
+	}
+	for i, site := range sites {
+		slices.Sort(spent[i])
+		b.ReportMetric(float64(spent[i][len(spent[i])/2]), site.name+"-ns/request")
+	}
+}
+
+// BenchmarkPerson times the handler alone. Run it with -cpu 1,2 for the scaling.
+func BenchmarkPerson(b *testing.B) {
+	whole := everything(b)
+	for name, options := range map[string]string{"everything": whole, "no-page-limit": strings.Replace(whole, "limit_pages", "#", 1)} {
+		b.Run(name, func(b *testing.B) {
+			h, requests := provisionHandler(b, "", options), prepared(people(4000))
+			var started atomic.Int64
+			b.ReportAllocs()
+			b.ResetTimer()
+			b.RunParallel(func(pb *testing.PB) {
+				w := discard{}
+				for i := int(started.Add(2000)); pb.Next(); i++ {
+					_ = h.ServeHTTP(w, requests[i%len(requests)], noOp)
+				}
+			})
+		})
+	}
+}
+
+func BenchmarkDecision(b *testing.B) {
+	h := provisionHandler(b, "", everything(b))
+	plain := provisionHandler(b, "", strings.Replace(everything(b), "limit_pages", "#", 1))
+	crawler, person := verifiedCrawler(h), directRequest(ask{target: "/a-post/"})
+	for name, decide := range map[string]func(){
+		"person":               func() { decideNow(h, person) },
+		"person-no-page-limit": func() { decideNow(plain, person) },
+		"verified-crawler":     func() { crawler("/a-post/") },
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				decide()
+			}
+		})
+	}
+}
+
+// BenchmarkFileSize gives each file URLs from its own rules, and as many that only come close.
+func BenchmarkFileSize(b *testing.B) {
+	small := b.TempDir() + "/ten-rules.txt"
+	writeFile(b, small, "User-agent: *\nAllow: /admin/ajax\nDisallow: /admin/\nDisallow: /search\nDisallow: /tmp/\nDisallow: /cart\n"+
+		"Disallow: /login\nDisallow: /feed/\nDisallow: /print/\nDisallow: /*?sort=\nDisallow: /*.pdf$\n")
+	for _, path := range []string{small, corpus.Path(b, "robotstxt", "real", "github.com.txt"), corpus.Path(b, "robotstxt", "real", "docs.oracle.com.txt")} {
+		b.Run(filepath.Base(path), func(b *testing.B) {
+			h, groups := provisionHandler(b, "", "file "+path), robotstxt.Parse([]byte(readFile(b, path))).ByAgent()
+			rules := cmp.Or(groups["googlebot"], groups["*"]).Rules
+			var asks []ask
+			for i := range 1000 {
+				target := "/" + strings.TrimPrefix(strings.NewReplacer("*", "some-name", "$", "").Replace(rules[i*7919%len(rules)].Pattern), "/")
+				if i%2 == 0 {
+					target = target[:len(target)*2/3+1] + "/an-ordinary/page.html"
+				}
+				if _, err := url.ParseRequestURI(target); err == nil {
+					asks = append(asks, ask{ua: googlebot, ip: googleV4, target: target})
+				}
+			}
+			verifiedCrawler(h)
+			requests := prepared(asks)
+			for i := 0; b.Loop(); i++ {
+				decideNow(h, requests[i%len(requests)])
+			}
+		})
+	}
+}
+
+// BenchmarkLongInput shows linear time as equal MB/s at each size.
+func BenchmarkLongInput(b *testing.B) {
+	h := provisionHandler(b, "", everything(b), "disallow /"+strings.Repeat("*aa", 200)+"*b")
+	for _, size := range []int{1 << 10, 16 << 10} {
+		for name, a := range map[string]ask{
+			"user-agent": {ua: strings.Repeat("Mozilla/5.0 (a; b) ", size/19)},
+			"url":        {ua: unlisted, target: "/" + strings.Repeat("a", size) + "?b=a"},
+			"segments":   {target: "/wp-content/uploads" + strings.Repeat("/a", size/2)},
+			"odd-url":    {ua: unlisted, target: strings.Repeat("/.%2e;"+strings.Repeat("a", size/50)+"%5c%2561.", 50)},
+		} {
+			b.Run(fmt.Sprintf("%s/%dKiB", name, size>>10), func(b *testing.B) {
+				r := directRequest(a)
+				b.SetBytes(int64(len(a.ua) + len(a.target)))
+				for i := 0; b.Loop(); i++ {
+					if name == "user-agent" {
+						r.Header["User-Agent"][0] = a.ua + strconv.Itoa(i) // never seen before
+					}
+					decideNow(h, r)
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkFlood reports the live heap after a million new addresses, a million names and a million hosts.
+func BenchmarkFlood(b *testing.B) {
+	for b.Loop() {
+		h := provisionHandler(b, "", "crawl_delay 1h", "limit_posts 3/1h")
+		before := liveHeap()
+		flood(h, 1_000_000)
+		for i := range 1_000_000 {
+			h.app.state.verdicts.finish(netip.AddrFrom4([4]byte{11, byte(i >> 16), byte(i >> 8), byte(i)}), &verdict{settled: true})
+		}
+		b.ReportMetric(float64(liveHeap()-before)/1e6, "MB")
+		runtime.KeepAlive(h)
+	}
+}
