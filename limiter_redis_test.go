@@ -33,7 +33,11 @@ func startRedis(tb testing.TB) *testRedis {
 		tb.Skip("redis-server is not installed, so shared buckets are not tested")
 	}
 	r := &testRedis{tb: tb, address: freeAddress(tb)}
-	r.client = redis.NewClient(&redis.Options{Addr: r.address, Password: redisPassword})
+	options, err := (&Redis{URL: r.url()}).options()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	r.client = redis.NewClient(options)
 	r.start()
 	tb.Cleanup(func() { r.client.Close(); r.kill() })
 	return r
@@ -62,8 +66,8 @@ func (r *testRedis) signal(signal syscall.Signal) {
 	}
 }
 
-func (r *testRedis) option() string {
-	return "redis redis://:" + redisPassword + "@" + r.address
+func (r *testRedis) url() string {
+	return "redis://:" + redisPassword + "@" + r.address
 }
 
 // decisions counts the scripts that Redis has run.
@@ -74,7 +78,7 @@ func (r *testRedis) decisions() int {
 
 // server is another server's store. It is patient, so that a busy test machine is no outage.
 func (r *testRedis) server(options ...string) *Handler {
-	h := provisionHandler(r.tb, r.option(), append(options, "disallow /x")...)
+	h := provisionHandler(r.tb, "redis "+r.url(), append(options, "disallow /x")...)
 	store, err := newRedisStore(h.app.Redis, h.app.state, h.app.tasks, h.app.logger)
 	if err != nil {
 		r.tb.Fatal(err)
@@ -151,7 +155,7 @@ func TestWhatTouchesRedis(t *testing.T) {
 
 func TestRedisOutages(t *testing.T) {
 	r := startRedis(t)
-	t.Setenv("ROBOTS_TEST_REDIS", strings.TrimPrefix(r.option(), "redis "))
+	t.Setenv("ROBOTS_TEST_REDIS", r.url())
 	config := robots("crawl_delay 1h")
 	config.global = "redis {env.ROBOTS_TEST_REDIS} {\nprefix fleet\n}"
 	r.kill()
