@@ -81,7 +81,7 @@ func TestMistakes(t *testing.T) {
 		"visit_time 9-17":                    "HH:MM-HH:MM",
 		"burst 0":                            "from 1 to",
 		"content_signal yes":                 "key=value",
-		"block category:ai-trainig":          "did you mean ai-training?",
+		"block category:ai-trainng":          "did you mean ai-training?",
 		"block Googlebot/2.1":                "product token alone",
 		"agent a {\nsitemap /s.xml\n}":       "unknown option",
 		"sitemap sitemap.xml":                "neither a path nor a URL",

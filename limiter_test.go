@@ -74,7 +74,7 @@ func TestMemoryStore(t *testing.T) { testStore(t, newMemoryStore()) }
 
 // randomPace returns options, and the gap, count and burst that they ask for.
 func randomPace(random *rand.Rand) (options []string, period time.Duration, requests, burst int) {
-	period, requests, burst = time.Duration(1+random.IntN(60))*time.Second, 1, defaultBurst
+	period, burst = time.Duration(1+random.IntN(60))*time.Second, defaultBurst
 	if random.IntN(3) == 0 {
 		burst = 2 + random.IntN(9)
 		options = append(options, "burst "+strconv.Itoa(burst))

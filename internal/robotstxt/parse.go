@@ -193,9 +193,9 @@ func (p *parser) addAgent(value string) {
 // closeGroups gives the last open group's rules to the others: only a rule
 // ends a group (RFC 9309, section 2.2.4). Delays stay with their own agents.
 func (p *parser) closeGroups() {
-	for i := 0; i < len(p.open)-1; i++ {
-		if last := p.open[len(p.open)-1]; last.Rules != nil {
-			p.open[i].Rules, p.open[i].JoinsLine = last.Rules, last.Line
+	for _, group := range p.open {
+		if last := p.open[len(p.open)-1]; group != last && last.Rules != nil {
+			group.Rules, group.JoinsLine = last.Rules, last.Line
 		}
 	}
 	p.open = nil
