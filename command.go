@@ -31,6 +31,7 @@ func addCommands(parent *cobra.Command) {
 		presetCommand(flags),
 		convertCommand(flags),
 		botsCommand(flags),
+		reportCommand(flags),
 	)
 	for _, command := range parent.Commands() {
 		command.SilenceUsage = true // an error in a file is no error of usage

@@ -211,6 +211,8 @@ type visit struct {
 	url    *url.URL
 	target string
 	addr   netip.Addr
+	// forwarded is set if addr sent a forwarding header that the server did not believe.
+	forwarded bool
 	// header may be nil. Authorization, Sec-Fetch-Dest and Accept bear on the decision.
 	header http.Header
 	// identity is taken as given for a bot that can be verified. It must not be empty.
@@ -225,6 +227,8 @@ func (s *offlineSite) decide(v *visit, now time.Time) (d decision) {
 	}
 	if !v.addr.IsValid() {
 		req.client.doubt = noAddress
+	} else if v.forwarded && !addrs.IsPublic(v.addr) {
+		req.client.doubt = privateProxy
 	}
 	req.setURL(v.url, v.target)
 	for _, h := range s.handlers {

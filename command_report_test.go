@@ -1,0 +1,314 @@
+package caddyrobots
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/caddyrobots/caddy-robots/internal/catalog"
+	"github.com/caddyrobots/caddy-robots/internal/report"
+)
+
+const sampleLog = "testdata/sample-access.log"
+
+func runReport(t *testing.T, args ...string) (r report.Report) {
+	t.Helper()
+	out, _, err := runCommand(append([]string{"report", "--json"}, args...)...)
+	if err == nil {
+		err = json.Unmarshal([]byte(out), &r)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+// accessLog is a log directive for the file name, with the given encoder.
+func (c *testCaddy) accessLog(name, format string) string {
+	return fmt.Sprintf("log {\noutput file %q\nformat %s\n}\n", c.path(name), format)
+}
+
+func (c *testCaddy) awaitLines(name string, n int) {
+	eventually(c.tb, name, func() bool { return strings.Count(readFile(c.tb, c.path(name)), "\n") >= n })
+}
+
+// combinedLog is a log in nginx's format.
+type combinedLog struct{ strings.Builder }
+
+func (l *combinedLog) add(second int, ip, ua, request string) {
+	at := time.Date(2026, 11, 2, 12, 0, second, 0, time.UTC).Format("02/Jan/2006:15:04:05 -0700")
+	fmt.Fprintf(l, "%s - - [%s] %q 200 100 \"-\" %q\n", ip, at, request+" HTTP/1.1", ua)
+}
+
+func (l *combinedLog) save(c *testCaddy) string {
+	writeFile(c.tb, c.path("combined.log"), l.String())
+	return c.path("combined.log")
+}
+
+func TestReplayEqualsWhatWasObserved(t *testing.T) {
+	c := newTestCaddy(t)
+	c.dns.serve(t, crawlerZone, nil)
+	c.reload(setup{global: "bot AcmeBot {\ncategory seo\n}", site: c.accessLog("access.log", "json") + `robots {
+		mode observe
+		disallow /search /*?sort=
+		crawl_delay 1h
+		agent bingbot {
+			visit_time ` + closedWindow() + `
+		}
+		block category:ai-training
+		deny 198.51.100.0/24
+		exempt /health
+		limit_posts 2/1h
+		limit_pages 40/1h
+		protect /admin {
+			allow 192.0.2.1
+		}
+	}
+	header >Identity {vars.robots_identity}
+	respond ok`})
+	sent := 0
+	for _, ip := range []string{googleV4, "203.0.113.9"} {
+		eventually(t, "a verdict", func() bool {
+			sent++
+			return c.do(ask{target: "/health", ua: googlebot, ip: ip}).header.Get("Identity") != "unknown"
+		})
+	}
+	clients := []ask{
+		{}, {header: []string{"Sec-Fetch-Dest: image"}, ip: "203.0.113.10"}, {method: "POST", ip: "2001:db8::1"}, {ip: "198.51.100.7"},
+		{ua: googlebot, ip: googleV4}, {ua: googlebot}, {ua: bingbot, ip: "-"}, {ua: gptbot, ip: "192.0.2.2"}, {ua: "AcmeBot/1", ip: "192.0.2.3"},
+		{ua: unlisted, ip: "192.0.2.4"}, {ua: unlisted, ip: "192.0.2.5", header: []string{"Authorization: Bearer x"}}, {ua: "-", ip: "192.0.2.6"},
+	}
+	targets := []string{"/", "/a", "/b?page=2", "/c", "/d", "/search", "/%73earch", "/x?sort=1", "/site.css", "/robots.txt", "/health", "//admin/x"}
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 1200 {
+		a := clients[random.IntN(len(clients))]
+		a.target = targets[random.IntN(len(targets))]
+		c.do(a)
+		sent++
+	}
+	c.awaitLines("access.log", sent)
+
+	r := runReport(t, "--config", c.path("Caddyfile"), c.path("access.log"))
+	if p := r.Replay; p.Compared != int64(sent) || p.Changed != 0 || !maps.Equal(p.Actions, r.Recorded.Actions) || !slices.Equal(p.Rules, r.Recorded.Rules) {
+		t.Errorf("sent %d\nreplayed %+v\nrecorded %+v", sent, p, r.Recorded)
+	}
+	for a := range actionLeft {
+		if r.Replay.Actions[a.String()] == 0 && a != actionTooEarly {
+			t.Errorf("no request met %s", a)
+		}
+	}
+
+	c.write(setup{site: "robots {\ndisallow /c\n}"})
+	if p := runReport(t, "--config", c.path("Caddyfile"), c.path("access.log")).Replay; p.Changed == 0 || p.Actions["throttle"] != 0 {
+		t.Errorf("another config: %+v", p)
+	}
+}
+
+func TestReportReadsEveryEncodingOfCaddy(t *testing.T) {
+	c := newTestCaddy(t)
+	formats := []string{"console"}
+	for _, name := range strings.Fields("unix_seconds_float unix_milli_float unix_nano iso8601 rfc3339 rfc3339_nano wall wall_milli wall_nano common_log") {
+		for _, unit := range []string{"seconds", "nano", "millis", "string"} {
+			formats = append(formats, fmt.Sprintf("json {\ntime_format %s\nduration_format %s\n}", name, unit))
+		}
+	}
+	formats = append(formats, "json {\ntime_key when\nlevel_key severity\nname_key name\nmessage_key text\ntime_format rfc3339\ntime_local\n}")
+	site := "robots {\ncrawl_delay 1h\nburst 1\nmax_wait 20ms\n}\nrespond ok\n"
+	for i, format := range formats {
+		site += c.accessLog(fmt.Sprint(i, ".log"), format)
+	}
+	c.reload(setup{global: "bot Googlebot {\ncategory search\nverify_ranges " + googleV4 + "\n}", sites: "http://a.example:PORT {\n" + site + "}"})
+	before := time.Now()
+	c.expect(ask{host: "a.example", ua: googlebot, ip: googleV4}, 200, 200)
+	for i := range formats {
+		c.awaitLines(fmt.Sprint(i, ".log"), 2)
+	}
+	after := time.Now()
+
+	exact := runReport(t, c.path("1.log")).Total.Seconds
+	for i, format := range formats {
+		r := runReport(t, c.path(fmt.Sprint(i, ".log")))
+		if r.Total.Requests != 2 || r.Total.Bytes != 4 || r.Recorded.SearchHeld != 1 || r.From.Before(before.Add(-2*time.Second)) || r.To.After(after) ||
+			r.Total.Seconds < max(0.02, exact-0.002) || r.Total.Seconds > exact+1e-6 {
+			t.Errorf("%s: %+v from %v to %v, want %v s; %+v", format, r.Total, r.From, r.To, exact, r.Files)
+		}
+	}
+}
+
+func TestReportVerifies(t *testing.T) {
+	c := newTestCaddy(t)
+	c.dns.serve(t, crawlerZone, nil)
+	c.write(setup{site: "robots {\ncrawl_delay 1h\n}"})
+	var log combinedLog
+	for second := range 5 {
+		log.add(second, googleV4, googlebot, "GET /")
+		log.add(second, "203.0.113.9", googlebot, "GET /")
+	}
+	r := runReport(t, "--verify", "--config", c.path("Caddyfile"), log.save(c))
+	if want := map[string]int64{"allow": 3, "hold": 2, "impostor": 5}; !maps.Equal(r.Replay.Actions, want) || r.Replay.SearchRefused != 0 ||
+		len(r.Impostors) != 1 || r.Impostors[0].Client != "203.0.113.9" {
+		t.Errorf("%+v, %+v", r.Replay, r.Impostors)
+	}
+}
+
+func TestReplayUsesTheLogsClock(t *testing.T) {
+	c := newTestCaddy(t)
+	c.write(setup{site: "robots {\ncrawl_delay 10s\n}"})
+	// A polite crawler's logs, joined newest first, and each too long to be reordered.
+	const lines = 40_000
+	var log combinedLog
+	for i := range 2 * lines {
+		log.add((i+lines)%(2*lines)*10, "192.0.2.1", mj12bot, "GET /")
+	}
+	r := runReport(t, "--config", c.path("Caddyfile"), log.save(c))
+	if r.Replay.Refused.Requests > 0 || !strings.Contains(strings.Join(r.Notes, " "), "goes back in time") {
+		t.Errorf("%+v, %q", r.Replay.Refused, r.Notes)
+	}
+}
+
+func TestReplayFindsTheSite(t *testing.T) {
+	c := newTestCaddy(t)
+	config := c.path("Caddyfile")
+	c.write(setup{sites: `http://a.example:PORT {
+		robots {
+			block GPTBot
+		}
+	}
+	http://b.example:PORT {
+		robots
+	}
+	http://c.example:PORT {
+		respond ok
+	}`})
+	var log, vhosts combinedLog
+	log.add(0, "192.0.2.1", gptbot, "GET /")
+	name := log.save(c)
+	writeFile(t, c.path("robots.txt"), "User-agent: *\nDisallow: /\n")
+	for args, refused := range map[string]int64{"a.example": 1, "b.example": 0, "b.example --site-file " + c.path("robots.txt"): 1} {
+		r := runReport(t, append([]string{"--config", config, name, "--host"}, strings.SplitN(args, " ", 3)...)...)
+		if noted := strings.Contains(strings.Join(r.Notes, " "), "--site-file"); r.Replay.Refused.Requests != refused || noted == strings.Contains(args, " ") {
+			t.Errorf("--host %s: %+v, %q", args, r.Replay, r.Notes)
+		}
+	}
+
+	fails := func(want string, args ...string) {
+		t.Helper()
+		if _, _, err := runCommand(append([]string{"report"}, args...)...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: %v, want %q", args, err, want)
+		}
+	}
+	fails("choose with --host among a.example", "--config", config, name)
+	fails("not a site with a robots block", "--config", config, "--host", "c.example", name)
+	fails("add --config", "--host", "a.example", name)
+	fails("would overwrite", "--html", name, sampleLog)
+	fails("--html", "--html", c.path("missing/report.html"), name)
+	fails("expected Caddy's JSON access log", config)
+
+	vhosts.add(0, "d.example:80 192.0.2.1", gptbot, "GET /")
+	fails(`the log has "d.example:80"`, "--config", config, vhosts.save(c))
+	vhosts.add(0, "A.example:443 192.0.2.1", gptbot, "GET /")
+	vhosts.add(0, "c.example:80 192.0.2.1", gptbot, "GET /")
+	if p := runReport(t, "--config", config, vhosts.save(c)).Replay; p.Refused.Requests != 1 || p.Uncovered != 2 {
+		t.Errorf("virtual hosts: %+v", p)
+	}
+
+	c.write(setup{site: "respond ok"})
+	fails(errNoRobotsBlock.Error(), "--config", config, name)
+}
+
+// The log has every bot of the catalogue in a hurry, and text that means something in a Caddyfile.
+func TestSuggestedBlockLoadsAndSparesSearch(t *testing.T) {
+	c := newTestCaddy(t)
+	var agents, search []string
+	for _, bot := range catalog.Builtin().Bots() {
+		if len(bot.Match) > 0 && bot.Category == catalog.Search {
+			search = append(search, bot.Match[0]+"/1.0")
+		}
+		if len(bot.Match) > 0 && bot.Category.Crawls() {
+			agents = append(agents, bot.Match[0]+"/1.0")
+		}
+		for _, name := range bot.Fallbacks {
+			agents = append(agents, name+"/1.0 (+https://a.example/bot)")
+		}
+	}
+	hostile := []string{`{$HOME}`, `{env.HOME}`, `"`, "`", "}", "{", "#", "*", "$", "<<EOF", "category:search", `\`, "%0a", "a.b_c-d", "import"}
+	for _, text := range hostile {
+		agents = append(agents, text+"Bot/1.0 (+https://a.example/bot)")
+	}
+	// A block names a few dozen bots at most, so each log has no more.
+	for part := range slices.Chunk(agents, 24) {
+		var log combinedLog
+		for _, ua := range slices.Concat(part, search) {
+			for i := range 12 {
+				text := hostile[i%len(hostile)]
+				log.add(i, "192.0.2.1", ua, "GET /"+text+"/search?sort=1&filter_"+text+"=1&utm_"+text+"=1")
+			}
+		}
+		for i, text := range hostile {
+			for range 20 {
+				log.add(0, fmt.Sprint("198.51.100.", i), firefox, "POST /login"+text)
+			}
+		}
+		name := log.save(c)
+		block := runReport(t, name).Suggestion
+		c.write(setup{site: block})
+		if p := runReport(t, "--config", c.path("Caddyfile"), name).Replay; p.SearchRefused+p.SearchHeld > 0 {
+			t.Fatalf("%+v under\n%s", p.Search, block)
+		}
+	}
+}
+
+func TestReportOnTheSample(t *testing.T) {
+	c := newTestCaddy(t)
+	out, progress, err := runCommand("report", "--html", c.path("report.html"), sampleLog)
+	_, block, _ := strings.Cut(out, "\nrobots {\n")
+	if err != nil || progress != "" || !strings.HasSuffix(block, "}\n") || !strings.Contains(readFile(t, c.path("report.html")), "<h1>Bot report</h1>") {
+		t.Fatalf("%v, %q, %s", err, progress, out)
+	}
+
+	c.reload(setup{site: "robots {\n" + block + "respond /robots.txt \"User-agent: *\nDisallow: /private\"\nrespond ok"})
+	c.expect(ask{ua: gptbot, ip: "-"}, 403)
+	c.expect(ask{ua: googlebot, ip: "-", target: "/shop/?orderby=price"}, 200, 200, 200, 200, 200)
+	c.expect(ask{ua: "ExampleCrawler/0.3 (+https://crawler.example/)", target: "/private"}, 403)
+
+	p := runReport(t, "--config", c.path("Caddyfile"), sampleLog).Replay
+	if p.Refused.Requests == 0 || p.SearchRefused > 0 || len(p.People) != 1 || !p.People[0].Hammering {
+		t.Errorf("%+v", p)
+	}
+}
+
+func TestReportReadsStandardInput(t *testing.T) {
+	sample, err := os.Open(sampleLog)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sample.Close()
+	var page strings.Builder
+	cmd := reportCommand(new(commonFlags))
+	cmd.SetIn(sample)
+	cmd.SetOut(&page)
+	cmd.SetArgs([]string{"--html", "-"})
+	if err := cmd.Execute(); err != nil || !strings.HasPrefix(page.String(), "<!doctype html>") || !strings.Contains(page.String(), "1,500 requests") {
+		t.Errorf("%v, %.200s", err, page.String())
+	}
+}
+
+func TestProgressBar(t *testing.T) {
+	var out strings.Builder
+	start := time.Now()
+	bar := progressBar{out: &out, shown: true, drawnAt: start}
+	bar.draw(1, 1000, start.Add(time.Millisecond))
+	bar.draw(500, 1000, start.Add(time.Second))
+	bar.draw(2000, 0, start.Add(2*time.Second))
+	bar.erase()
+	half := "[###############---------------]  50% of 1.0 kB"
+	if want := fmt.Sprintf("\r%s\r%-*s\r%*s\r", half, len(half), "2.0 kB read", len(half), ""); out.String() != want {
+		t.Errorf("%q, want %q", out.String(), want)
+	}
+}
