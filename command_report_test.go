@@ -113,7 +113,7 @@ func TestReplayEqualsWhatWasObserved(t *testing.T) {
 func TestReportReadsEveryEncodingOfCaddy(t *testing.T) {
 	c := newTestCaddy(t)
 	formats := []string{"console"}
-	for _, name := range strings.Fields("unix_seconds_float unix_milli_float unix_nano iso8601 rfc3339 rfc3339_nano wall wall_milli wall_nano common_log") {
+	for name := range strings.FieldsSeq("unix_seconds_float unix_milli_float unix_nano iso8601 rfc3339 rfc3339_nano wall wall_milli wall_nano common_log") {
 		for _, unit := range []string{"seconds", "nano", "millis", "string"} {
 			formats = append(formats, fmt.Sprintf("json {\ntime_format %s\nduration_format %s\n}", name, unit))
 		}

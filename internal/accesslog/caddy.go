@@ -3,6 +3,8 @@ package accesslog
 import (
 	"bytes"
 	"errors"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-faster/jx"
@@ -17,8 +19,7 @@ type caddyLine struct {
 
 	timeErr           error
 	peer, client      []byte
-	number            []byte // the duration, if its unit is not stated
-	duration          []byte // the duration, if it is
+	duration          []byte
 	fetchDest, accept []byte
 	isPage            bool
 	forwarding        bool
@@ -61,8 +62,8 @@ func (p *parser) parseCaddy(prefix, object []byte, e *Entry) error {
 	if !line.isPage {
 		e.FetchDest, e.Accept = string(line.fetchDest), string(line.accept)
 	}
-	if line.number != nil {
-		p.durations.set(e, string(line.number))
+	if !bytes.HasSuffix(line.duration, []byte("s")) { // as in "1m30s" and "12.5µs"
+		p.durations.set(e, string(line.duration))
 	} else if duration, err := time.ParseDuration(string(line.duration)); err == nil && duration >= 0 && duration <= maxDuration {
 		e.endedAfter(duration)
 	}
@@ -90,16 +91,14 @@ func (l *caddyLine) readField(d *jx.Decoder, key []byte) (err error) {
 		l.requestStarted = true
 		err = d.ObjBytes(l.readRequestField)
 	case "duration":
-		if d.Next() == jx.Number {
-			l.number, err = scalar(d)
-		} else {
-			l.duration, err = scalar(d)
-		}
+		l.duration, err = scalar(d)
 	case "size":
-		e.Bytes, err = d.Int64()
+		e.Bytes, err = wholeNumber(d)
 	case "status":
 		l.hasStatus = true
-		e.Status, err = d.Int()
+		var status int64
+		status, err = wholeNumber(d)
+		e.Status = int(status)
 	case "resp_headers":
 		err = d.ObjBytes(l.readResponseHeader)
 	case "robots_bot":
@@ -204,10 +203,22 @@ func firstValue(d *jx.Decoder) (value []byte, err error) {
 	return value, err
 }
 
-// scalar returns a string's content, or any other value as it is written.
+// wholeNumber also takes 200.0 and "200", which log shippers make of 200.
+func wholeNumber(d *jx.Decoder) (int64, error) {
+	text, err := scalar(d)
+	if err != nil || len(text) == 0 {
+		return 0, err
+	}
+	return strconv.ParseInt(strings.TrimSuffix(string(text), ".0"), 10, 64)
+}
+
+// scalar returns a string's content, nothing for null, or any other value as it is written.
 func scalar(d *jx.Decoder) ([]byte, error) {
-	if d.Next() == jx.String {
+	switch d.Next() {
+	case jx.String:
 		return d.StrBytes()
+	case jx.Null:
+		return nil, d.Null()
 	}
 	raw, err := d.Raw()
 	return bytes.TrimSpace(raw), err

@@ -114,6 +114,9 @@ func unescape(field []byte) string {
 func readRequestLine(request string, e *Entry) bool {
 	method, target, _ := strings.Cut(request, " ")
 	if i := strings.LastIndex(target, " HTTP/"); i >= 0 {
+		if len(target)-i > len(" HTTP/1.1") {
+			return false
+		}
 		target = target[:i]
 	} else if !strings.HasPrefix(target, "/") {
 		return false

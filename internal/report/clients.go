@@ -119,9 +119,10 @@ func (c *clients) addRepeat(r *request, posts bool) {
 	}
 	c.key = appendClipped(c.key, r.path)
 	entry := c.repeats.add(c.key)
-	if entry.count == 1 {
+	switch entry.count {
+	case 1:
 		entry.value = repeat{client: r.client, path: entry.key[len(address)+1:], posts: posts}
-	} else if entry.count == 2 { // most are never seen again, and need no copy
+	case 2: // most are never seen again, and need no copy
 		entry.value.userAgent = clipped(r.UserAgent)
 	}
 	entry.value.pace.add(r)

@@ -15,13 +15,15 @@ func count(n int64, noun string) string {
 	return humanize.Comma(n) + " " + noun
 }
 
+const atLeast = "≥"
+
 // number writes a count in a table, where zeros would hide the rest.
 func number(n int64, approximate bool) string {
 	switch {
 	case n == 0:
 		return "–"
 	case approximate:
-		return "≥" + humanize.Comma(n)
+		return atLeast + humanize.Comma(n)
 	}
 	return humanize.Comma(n)
 }

@@ -41,6 +41,8 @@ type page struct {
 	Style    template.CSS
 	Overview string
 	Figures  []figure
+	// Verdicts repeat, at the top, whom the policy hits.
+	Verdicts []finding
 	Legend   []string
 	Charts   []chart
 	Sections []section
@@ -49,8 +51,8 @@ type page struct {
 
 // figure is one of the headline numbers.
 type figure struct {
-	Label, Value, Detail string
-	Share                float64
+	Label, Value, Part, Whole string
+	Share                     float64
 }
 
 type chart struct {
@@ -87,6 +89,7 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	layout, err := template.New("page").Funcs(template.FuncMap{
 		"group":     chartGroup,
 		"barLength": barLength,
+		"short":     func(cell string) string { return shorten(cell, 2*cellWidth) },
 		"css":       func(value float64) string { return fmt.Sprintf("%.2f%%", value) },
 	}).Parse(pageSource)
 	if err != nil {
@@ -95,6 +98,9 @@ func (r *Report) WriteHTML(w io.Writer) error {
 	p := page{
 		Report: r, Style: template.CSS(pageStyle), Overview: r.overview(), Figures: r.figures(),
 		Charts: []chart{r.timeChart(), r.hourChart()}, Sections: r.sections(),
+	}
+	if r.Replay != nil || r.Recorded != nil {
+		p.Verdicts = slices.DeleteFunc(slices.Clone(p.Sections[len(p.Sections)-1].Findings), func(f finding) bool { return f.Tone == "" })
 	}
 	for _, group := range chartGroups {
 		if group == people || slices.ContainsFunc(r.Categories, func(c CategoryLoad) bool { return chartGroup(string(c.Category)) == group }) {
@@ -119,11 +125,11 @@ func barLength(t table, r row) float64 {
 func (r *Report) figures() []figure {
 	bots, all := r.AllBots, r.Total
 	figures := []figure{
-		{"of requests", percent(bots.Requests, all.Requests), humanize.Comma(bots.Requests) + " of " + humanize.Comma(all.Requests), share(bots.Requests, all.Requests)},
-		{"of bytes", percent(bots.Bytes, all.Bytes), size(bots.Bytes) + " of " + size(all.Bytes), share(bots.Bytes, all.Bytes)},
+		{"of requests", percent(bots.Requests, all.Requests), humanize.Comma(bots.Requests), humanize.Comma(all.Requests), share(bots.Requests, all.Requests)},
+		{"of bytes", percent(bots.Bytes, all.Bytes), size(bots.Bytes), size(all.Bytes), share(bots.Bytes, all.Bytes)},
 	}
 	if r.Timed {
-		figures = append(figures, figure{"of server time", percent(bots.Seconds, all.Seconds), seconds(bots.Seconds) + " of " + seconds(all.Seconds), share(bots.Seconds, all.Seconds)})
+		figures = append(figures, figure{"of server time", percent(bots.Seconds, all.Seconds), seconds(bots.Seconds), seconds(all.Seconds), share(bots.Seconds, all.Seconds)})
 	}
 	return figures
 }
@@ -207,7 +213,7 @@ func newChart(title, unit string, labels []string, counts []map[string]int64) ch
 // roundUp returns a round, even number that is at least n.
 func roundUp(n int64) int64 {
 	for scale := int64(1); ; scale *= 10 {
-		for _, lead := range []int64{2, 4, 6, 8, 10, 12, 16, 20, 24, 30} {
+		for _, lead := range []int64{2, 4, 6, 8, 10, 12, 16, 20, 24, 30, 40, 50} {
 			if lead*scale >= n {
 				return lead * scale
 			}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/caddyrobots/caddy-robots/internal/accesslog"
 )
@@ -44,9 +45,21 @@ func (a *Analyzer) notes(r *Report) []string {
 	if replayed {
 		note(r.Replay.Uncovered > 0, "No robots handler in the config covers %s.", count(r.Replay.Uncovered, "request"))
 	}
-	note(a.crawling.paths.floor+a.crawling.parameters.floor+a.clients.repeats.floor+a.unlisted.floor > 0,
-		"The log has more distinct paths, clients or names than are kept in memory. A count marked ≥ is a lower bound; all others are exact.")
+	note(r.showsLowerBounds(), "A count marked ≥ is a lower bound, since only the busiest paths, clients and unlisted names are kept in memory.")
 	return notes
+}
+
+func (r *Report) showsLowerBounds() bool {
+	for _, s := range r.sections() {
+		for _, t := range s.Tables {
+			for _, row := range t.Rows {
+				if slices.ContainsFunc(row.Cells, func(cell string) bool { return strings.HasPrefix(cell, atLeast) }) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 // maxFileNotes keeps a year of damaged logs from burying the other notes.

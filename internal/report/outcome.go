@@ -138,7 +138,7 @@ func (h *hits) rows(hammering []Hammer) []Hit {
 		row := Hit{
 			Bot: printable(v.bot), Rule: printable(v.rule), Example: printable(v.example),
 			Requests: entry.count, Approximate: entry.missed > 0,
-			Hammering: slices.ContainsFunc(hammering, func(h Hammer) bool { return h.address == v.client }),
+			Hammering: slices.ContainsFunc(hammering, func(h Hammer) bool { return h.address == v.client && !h.LoadsResources }),
 		}
 		if v.action != noAction {
 			row.Action = actionNames[v.action]

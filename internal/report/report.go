@@ -131,7 +131,7 @@ type Hit struct {
 	Requests    int64  `json:"requests"`
 	Approximate bool   `json:"approximate,omitempty"`
 	Example     string `json:"example"`
-	// Hammering marks a client that Report.Hammering lists.
+	// Hammering marks a client that Report.Hammering lists, and that loads no resources.
 	Hammering bool `json:"hammering,omitempty"`
 }
 

@@ -125,6 +125,13 @@ func TestRecordedDecisions(t *testing.T) {
 		"2001:db8::/64 limit the rule 1 /e", "AcmeBot throttle the rule 2 /d", "would have done")
 }
 
+func TestAGuardAloneJudgesNoBot(t *testing.T) {
+	var log traffic
+	log.send(1, 0, "192.0.2.1", firefox, "GET /admin").record(accesslog.Recorded{Action: "protect"})
+	log.send(1, 0, "192.0.2.2", gptbot, "GET /")
+	mustSay(t, words(t, log.report(Options{})), "cannot tell who breaks robots.txt", "1 request from people was refused")
+}
+
 func TestReplayAndVerify(t *testing.T) {
 	var log traffic
 	log.send(300, time.Second, "192.0.2.1", googlebot, "GET /real")

@@ -16,7 +16,7 @@ type section struct {
 
 type finding struct {
 	Text string
-	// Tone is "good" or "bad" for an answer that decides whether to go ahead.
+	// Tone is "good", "fair" or "bad" for an answer that decides whether to go ahead.
 	Tone string
 }
 
@@ -28,6 +28,8 @@ type table struct {
 type column struct {
 	Name    string
 	Numeric bool
+	// Minor columns give way on a narrow screen.
+	Minor bool
 }
 
 type row struct {
@@ -47,7 +49,7 @@ func newTable(names ...string) table {
 	var t table
 	for _, name := range names {
 		name, numeric := strings.CutPrefix(name, ">")
-		t.Columns = append(t.Columns, column{name, numeric})
+		t.Columns = append(t.Columns, column{name, numeric, slices.Contains([]string{"%", "Category", "Peak/min", "Action", "First request"}, name)})
 	}
 	return t
 }
@@ -67,7 +69,7 @@ func (s *section) show(t table) {
 	if len(t.Rows) == 0 {
 		return
 	}
-	for i := len(t.Columns) - 1; i >= 0; i-- {
+	for i := range slices.Backward(t.Columns) {
 		if !slices.ContainsFunc(t.Rows, func(r row) bool { return r.Cells[i] != "" }) {
 			t.Columns = slices.Delete(t.Columns, i, i+1)
 			for j := range t.Rows {
@@ -75,6 +77,7 @@ func (s *section) show(t table) {
 			}
 		}
 	}
+	t.Columns[0].Minor = false
 	s.Tables = append(s.Tables, t)
 }
 
@@ -123,8 +126,9 @@ func (r *Report) loadRow(group string, l Load, approximate bool, names ...string
 }
 
 func (r *Report) categorySection() section {
-	s := section{Title: "Who the traffic is"}
-	s.say("Bots account for %s. Any client that looks like a browser counts as a person.", r.shares(r.AllBots))
+	s := section{Title: "Traffic by category"}
+	s.say("Bots account for %s.", r.shares(r.AllBots))
+	s.say("Any client that looks like a browser counts as a person.")
 	t := newTable(append([]string{"Category"}, loadColumns...)...)
 	t.Rows = append(t.Rows, r.loadRow(people, r.People, false, people))
 	for _, c := range r.Categories {
@@ -139,11 +143,9 @@ func (r *Report) botSection() section {
 	if len(r.Bots) == 0 {
 		s.say("No name stands out among the many that were used.")
 	} else if len(r.Bots) > shownBots {
-		s.say("The %d busiest; --json lists the others. Peak is the most pages in one minute.", shownBots)
-	} else {
-		s.say("Peak is the most pages in one minute.")
+		s.say("The %d busiest; --json lists the others.", shownBots)
 	}
-	t := newTable(slices.Concat([]string{"Bot", "Category"}, loadColumns, []string{">Peak"})...)
+	t := newTable(slices.Concat([]string{"Bot", "Category"}, loadColumns, []string{">Peak/min"})...)
 	for _, bot := range firstOf(r.Bots, shownBots) {
 		line := r.loadRow(string(bot.Category), bot.Load, bot.Approximate, bot.Name, string(bot.Category))
 		line.Cells = append(line.Cells, number(bot.PeakPerMinute, false))
@@ -163,15 +165,17 @@ func (r *Report) conductSection() section {
 	s := section{Title: "Who breaks the rules"}
 	offenders := slices.DeleteFunc(slices.Clone(r.Bots), func(b Bot) bool { return b.offences() == 0 })
 	slices.SortStableFunc(offenders, func(a, b Bot) int { return cmp.Compare(b.offences(), a.offences()) })
-	judged := r.Replay != nil || r.Recorded != nil
+	judged := slices.ContainsFunc(r.Bots, func(b Bot) bool { return len(b.Actions) > 0 })
 	checked := slices.ContainsFunc(r.Bots, func(b Bot) bool { return b.Identities[verified]+b.Identities[impostor] > 0 })
 	switch {
+	case r.Replay != nil && !judged:
+		s.say("The given config has no crawl rules for these requests.")
 	case r.Replay != nil:
 		s.say("Judged by the given config. A crawler cannot have obeyed a rule that was not yet published.")
-	case r.Recorded != nil:
+	case judged:
 		s.say("As the robots handler recorded it.")
 	default:
-		s.say("This log records no decisions, so it cannot tell who breaks robots.txt or outruns the delay. Add --config to judge it by a policy.")
+		s.say("This log records no decisions on bots, so it cannot tell who breaks robots.txt or outruns the delay. Add --config to judge it by a policy.")
 	}
 	switch {
 	case !checked:
@@ -230,8 +234,8 @@ func (r *Report) hammerSection() section {
 		s.say("None asked for one page or form unusually often.")
 		return s
 	}
-	s.say("Peak is the most in one minute. A real browser also loads resources: styles, scripts and images.")
-	t := newTable("Client", "Page or form", ">Requests", ">Peak", "Resources")
+	s.say("A real browser also loads resources: styles, scripts and images.")
+	t := newTable("Client", "Page or form", ">Requests", ">Peak/min", ">Resources")
 	for _, h := range firstOf(r.Hammering, shownRows) {
 		target, loads := cmp.Or(h.Path, "(many pages)"), "no"
 		if h.Posts {
@@ -278,28 +282,36 @@ func (r *Report) replaySection() section {
 }
 
 func (s *section) showOutcome(o *Outcome, verb string) {
-	if o.PeopleRefused == 0 {
+	var hammering int64
+	for _, hit := range o.People {
+		if hit.Hammering {
+			hammering += hit.Requests
+		}
+	}
+	// subject writes "3 requests from people would have been".
+	subject := func(n int64, whose string) string {
+		if n != 1 && verb == "was" {
+			return count(n, "request") + " from " + whose + " were"
+		}
+		return count(n, "request") + " from " + whose + " " + verb
+	}
+	switch {
+	case o.PeopleRefused == 0:
 		s.judge("good", "No person %s refused.", verb)
-	} else {
-		var hammering int64
-		for _, hit := range o.People {
-			if hit.Hammering {
-				hammering += hit.Requests
-			}
-		}
-		text := fmt.Sprintf("Refused to people, or to clients that look like them: %s.", count(o.PeopleRefused, "request"))
-		if hammering > 0 {
-			text += fmt.Sprintf(" Clients that hammer sent %s of these.", number(hammering, false))
-		}
-		s.judge("bad", "%s", text)
+	case o.PeopleRefused == hammering:
+		s.judge("fair", "%s refused, all sent by clients that hammer.", subject(o.PeopleRefused, "apparent people"))
+	case hammering > 0:
+		s.judge("bad", "%s refused. Clients that hammer sent %s of them.", subject(o.PeopleRefused, "people"), number(hammering, false))
+	default:
+		s.judge("bad", "%s refused.", subject(o.PeopleRefused, "people"))
 	}
 	if o.SearchRefused == 0 {
 		s.judge("good", "No search engine %s refused.", verb)
 	} else {
-		s.judge("bad", "Refused to search engines: %s. Pages that stay refused leave the index.", count(o.SearchRefused, "request"))
+		s.judge("bad", "%s refused. Pages that stay refused leave the index.", subject(o.SearchRefused, "search engines"))
 	}
 	if o.SearchHeld > 0 {
-		s.say("Delayed and then served to search engines: %s.", count(o.SearchHeld, "request"))
+		s.say("%s delayed, and then served.", subject(o.SearchHeld, "search engines"))
 	}
 
 	for _, list := range []struct {

@@ -36,22 +36,27 @@ type suggestion struct {
 	strings.Builder
 	report *Report
 	// reserved are the names, in lower case, that address a bot which must stay welcome.
-	reserved map[string]catalog.Category
+	reserved map[string]bool
 	// searchOperators run a search engine.
 	searchOperators map[string]bool
 }
 
 func (a *Analyzer) suggest(r *Report) string {
-	s := &suggestion{report: r, reserved: map[string]catalog.Category{}, searchOperators: map[string]bool{}}
+	s := &suggestion{report: r, reserved: map[string]bool{}, searchOperators: map[string]bool{}}
 	for _, bot := range a.options.Catalog.Bots() {
 		if bot.Category == catalog.Search {
 			s.searchOperators[bot.Operator] = bot.Operator != ""
-			s.reserved[strings.ToLower(bot.Token)] = catalog.Search
+			s.reserved[strings.ToLower(bot.Token)] = true
 		}
 		for _, name := range bot.Fallbacks {
-			if name = strings.ToLower(name); !isUnwelcome(bot.Category) && s.reserved[name] != catalog.Search {
-				s.reserved[name] = bot.Category
+			if !isUnwelcome(bot.Category) {
+				s.reserved[strings.ToLower(name)] = true
 			}
+		}
+	}
+	for _, bot := range r.Bots {
+		if bot.Category == catalog.Search { // by the word of a config that is not at hand
+			s.reserved[strings.ToLower(bot.Name)] = true
 		}
 	}
 	s.WriteString("robots {\n")
@@ -97,13 +102,13 @@ func isPlain(text string) bool {
 // no part of a search engine.
 func (s *suggestion) nameable(bot Bot) bool {
 	name := strings.ToLower(bot.Name)
-	if !bot.Category.Crawls() || bot.Category == catalog.Search || s.reserved[name] != "" ||
+	if !bot.Category.Crawls() || bot.Category == catalog.Search || s.reserved[name] ||
 		!isPlain(name) || strings.Contains(name, "/") || bot.Identities[impostor] == bot.Requests {
 		return false
 	}
 	if bot.Listed {
 		// A search engine's other crawlers test pages for it, or feed its answers.
-		return bot.Category == catalog.AITraining || !s.searchOperators[bot.entry.Operator]
+		return bot.Category == bot.entry.Category && (bot.Category == catalog.AITraining || !s.searchOperators[bot.entry.Operator])
 	}
 	// The client chose this name, and may have chosen one that others answer to.
 	for reserved := range s.reserved {

@@ -20,7 +20,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	for _, s := range r.sections() {
 		heading(s.Title)
 		for _, f := range s.Findings {
-			writeWrapped(&out, map[string]string{"good": "✓ ", "bad": "! "}[f.Tone], f.Text)
+			writeWrapped(&out, map[string]string{"good": "✓ ", "fair": "~ ", "bad": "! "}[f.Tone], f.Text)
 		}
 		for _, t := range s.Tables {
 			out.WriteString("\n")
@@ -70,15 +70,15 @@ func writeTable(out *strings.Builder, t table) {
 		}
 	}
 	for _, cells := range lines {
-		var line string
+		var line strings.Builder
 		for i, cell := range cells {
 			if padding := strings.Repeat(" ", widths[i]-columnsOf(cell)); t.Columns[i].Numeric {
-				line += "  " + padding + cell
+				line.WriteString("  " + padding + cell)
 			} else {
-				line += "  " + cell + padding
+				line.WriteString("  " + cell + padding)
 			}
 		}
-		out.WriteString(strings.TrimRight(line, " ") + "\n")
+		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}
 }
 
