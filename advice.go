@@ -37,7 +37,8 @@ var consequences = [...]string{
 type advice [len(consequences)][doubts]atomic.Int64
 
 // advise logs the remedy for a doubtful address, once an hour.
-func (a *App) advise(what consequence, why doubt, now time.Time) {
+func (a *App) advise(what consequence, why doubt) {
+	now := time.Now()
 	due := &a.advice[what][why]
 	if at := due.Load(); now.Unix() >= at && due.CompareAndSwap(at, now.Add(adviceInterval).Unix()) {
 		a.logger.Warn(consequences[what], zap.String("remedy", remedies[why]))

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -85,7 +86,7 @@ func verifiedCrawler(h *Handler) func(target string) decision {
 func decideNow(h *Handler, r *http.Request) decision {
 	var req request
 	req.read(r, nil)
-	return h.decide(&req, time.Now())
+	return h.decide(&req, time.Now)
 }
 
 func TestAVerifiedCrawlersDecisionAllocatesNothing(t *testing.T) {
@@ -95,10 +96,15 @@ func TestAVerifiedCrawlersDecisionAllocatesNothing(t *testing.T) {
 	}
 }
 
-// BenchmarkServer compares a person's request through Caddy with and without the module.
+// BenchmarkServer times a person's request through Caddy with a handler that does
+// nothing, with crawl rules and guards, and with a preset, client limits and headers too.
 // The sites alternate in short turns, so that a noisy machine slows all alike.
 func BenchmarkServer(b *testing.B) {
-	sites := []struct{ name, options string }{{"bare", ""}, {"no-op", "vars {\n}"}, {"robots", "robots {\n" + everything(b) + "\n}"}}
+	sites := []struct{ name, options string }{
+		{"no-op", "vars {\n}"},
+		{"policy", "robots {\n" + regexp.MustCompile(`(?s)preset.*?}|(?m-s:^(limit_|x_robots).*)`).ReplaceAllString(everything(b), "") + "\n}"},
+		{"everything", "robots {\n" + everything(b) + "\n}"},
+	}
 	var config setup
 	for _, site := range sites {
 		config.sites += fmt.Sprintf("http://%s:PORT {\n%s\nrespond ok\n}\n", site.name, site.options)
@@ -120,9 +126,15 @@ func BenchmarkServer(b *testing.B) {
 	for next := 0; b.Loop(); next = (next + turn) % len(requests) {
 		for i := range sites {
 			i = (i + next/turn) % len(sites)
+			for _, r := range requests[next : next+turn] {
+				// A server has just read these texts, so they are in the processor's cache.
+				r.Host, r.URL.Path, r.RequestURI = sites[i].name, strings.Clone(r.URL.Path), strings.Clone(r.RequestURI)
+				for _, values := range r.Header {
+					values[0] = strings.Clone(values[0])
+				}
+			}
 			start := time.Now()
 			for _, r := range requests[next : next+turn] {
-				r.Host = sites[i].name
 				server.ServeHTTP(w, r)
 			}
 			spent[i] = append(spent[i], time.Since(start)/turn)

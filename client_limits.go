@@ -100,9 +100,13 @@ func (h *Handler) exempts(req *request) bool {
 		h.exemptPaths.Contains(&req.original)
 }
 
+func (h *Handler) limitsApply(req *request) bool {
+	return req.method != http.MethodOptions && (len(h.LimitPages) > 0 || len(h.LimitPosts) > 0 && !req.onlyReads())
+}
+
 // clientCharges adds a token from each client limit that covers the request.
-func (h *Handler) clientCharges(charges []charge, req *request, d *decision, now time.Time) []charge {
-	if h.limits == nil || req.method == http.MethodOptions {
+func (h *Handler) clientCharges(charges []charge, req *request, d *decision) []charge {
+	if !h.limitsApply(req) {
 		return charges
 	}
 	isPost := !req.onlyReads()
@@ -114,7 +118,7 @@ func (h *Handler) clientCharges(charges []charge, req *request, d *decision, now
 			continue
 		}
 		if c := &req.client; c.doubt == privateProxy || !c.seen.IsValid() {
-			h.app.advise(limitsOff, c.doubt, now) // all visitors look alike
+			h.app.advise(limitsOff, c.doubt) // all visitors look alike
 			break
 		}
 		key := bucketKey{kind: clientBucket, scope: limit.scope, addr: addrs.Client(req.client.seen).As16()}
@@ -142,7 +146,7 @@ func (h *Handler) chargeIfPage(req *request, response http.Header) {
 		return
 	}
 	now := time.Now()
-	charges := h.clientCharges(nil, req, new(decision), now)
+	charges := h.clientCharges(nil, req, new(decision))
 	h.app.state.buckets.withBuckets(charges, now, func() {
 		for _, c := range charges {
 			if c.onCredit {

@@ -39,6 +39,8 @@ type decision struct {
 
 	// observed is set if the action is only recorded.
 	observed bool
+	// named is set if the policy names a bot that the catalogue lacks.
+	named bool
 	// charged is set if the crawler's buckets were asked.
 	charged bool
 	// pageUnpaid is set if the request passed a page limit on its word that it is no page.

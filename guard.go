@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -44,6 +44,8 @@ type Guard struct {
 	matchers   caddyhttp.MatcherSets
 	admitted   *bart.Table[bool]
 	sources    []caddyhttp.IPRangeSource
+	// isBanList is set if it admits all but some.
+	isBanList bool
 }
 
 func (h *Handler) provisionGuards(ctx caddy.Context) (err error) {
@@ -65,20 +67,13 @@ func (g *Guard) validate() error {
 	switch {
 	case g == nil || len(g.Paths) == 0 && len(g.MatchRaw) == 0:
 		return errors.New("needs a path, such as /admin")
-	case len(g.Allow) == 0 && len(g.SourcesRaw) == 0 && !deniesAll(g.Deny):
+	case len(g.Allow) == 0 && len(g.SourcesRaw) == 0 && !slices.ContainsFunc(g.Deny, isAll):
 		return errors.New("admits nobody: add \"allow <your address>\", or \"deny all\" if that is meant")
 	}
 	return nil
 }
 
-func deniesAll(deny []string) bool {
-	for _, text := range deny {
-		if strings.EqualFold(text, "all") {
-			return true
-		}
-	}
-	return false
-}
+func isAll(text string) bool { return strings.EqualFold(text, "all") }
 
 func (g *Guard) provision(ctx caddy.Context) (err error) {
 	if err := g.validate(); err != nil {
@@ -90,7 +85,7 @@ func (g *Guard) provision(ctx caddy.Context) (err error) {
 	if g.open, err = pathmatch.NewArea(g.Except...); err != nil {
 		return err
 	}
-	g.admitted = new(bart.Table[bool])
+	g.admitted, g.isBanList = new(bart.Table[bool]), slices.ContainsFunc(g.Allow, isAll) && !slices.ContainsFunc(g.Deny, isAll)
 	if err := eachPrefix(g.Allow, func(prefix netip.Prefix) { g.admitted.Insert(prefix, true) }); err != nil {
 		return err
 	}
@@ -156,7 +151,7 @@ func addressSet(texts []string) (*bart.Lite, error) {
 }
 
 // guard applies deny and protect.
-func (h *Handler) guard(req *request, now time.Time) (action, string) {
+func (h *Handler) guard(req *request) (action, string) {
 	// Failing closed here would refuse every visitor behind a proxy, so both candidates are judged.
 	if c := &req.client; h.denied != nil && (h.denied.Contains(c.addr) || c.seen != c.addr && h.denied.Contains(c.seen)) {
 		return actionDeny, "deny"
@@ -170,7 +165,7 @@ func (h *Handler) guard(req *request, now time.Time) (action, string) {
 			}
 		}
 		if pattern != "" && !req.within(guard.open) {
-			if action := h.judgeGuarded(guard, req, now); action != actionAllow {
+			if action := h.judgeGuarded(guard, req); action != actionAllow {
 				return action, "protect " + pattern
 			}
 		}
@@ -179,10 +174,15 @@ func (h *Handler) guard(req *request, now time.Time) (action, string) {
 }
 
 // judgeGuarded decides a request that guard covers.
-func (h *Handler) judgeGuarded(guard *Guard, req *request, now time.Time) action {
+func (h *Handler) judgeGuarded(guard *Guard, req *request) action {
 	switch c := &req.client; {
+	case guard.isBanList:
+		// As with deny, there is no listed address to pose as.
+		if c.addr.IsValid() && !guard.admits(c.addr, req.live) || c.seen.IsValid() && !guard.admits(c.seen, req.live) {
+			return actionProtect
+		}
 	case c.doubt != noDoubt:
-		h.app.advise(guardClosed, c.doubt, now)
+		h.app.advise(guardClosed, c.doubt)
 		return actionProtect
 	case !guard.admits(c.addr, req.live):
 		return actionProtect

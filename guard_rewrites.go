@@ -59,10 +59,11 @@ func (g *rewriteGuard) ServeHTTP(w http.ResponseWriter, r *http.Request, next ca
 		if !req.isRewritten || pattern == "" || guard.area.Touches(&req.original) != "" || guard.open.Contains(&req.rewritten) {
 			continue
 		}
-		now := time.Now()
-		if action := h.judgeGuarded(guard, &req, now); action != actionAllow {
+		if action := h.judgeGuarded(guard, &req); action != actionAllow {
 			d := decision{action: action, rule: "protect " + pattern}
-			d.agent, d.identity = h.identify(&req, now)
+			if d.agent = h.identify(&req); !d.agent.IsPerson() {
+				d.identity = h.app.identityOf(d.agent.Bot, &req, time.Now())
+			}
 			h.record(&req, &d)
 			return refuse(w, &d, req.client)
 		}

@@ -95,12 +95,19 @@ func TestGuardFailsClosed(t *testing.T) {
 	}
 }
 
-func TestDenyJudgesWhatTheProxySaw(t *testing.T) {
-	config := robots("deny 198.51.100.0/24")
-	config.servers = "trusted_proxies static 127.0.0.1"
-	c := startCaddy(t, config)
-	c.expect(ask{ip: "192.0.2.1, 198.51.100.7"}, 403)
-	c.expect(ask{ip: "192.0.2.1, 203.0.113.9"}, 200)
+func TestABanCostsNoVisitorBehindAProxy(t *testing.T) {
+	c := newTestCaddy(t)
+	for _, ban := range []string{"deny 198.51.100.0/24", "protect / {\nallow all\ndeny 198.51.100.0/24\n}"} {
+		config := robots(ban)
+		config.servers = "trusted_proxies static 127.0.0.1"
+		c.reload(config)
+		c.expect(ask{ip: "192.0.2.1, 198.51.100.7"}, 403)
+		c.expect(ask{ip: "198.51.100.7, 192.0.2.1"}, 403)
+		c.expect(ask{ip: "192.0.2.1, 203.0.113.9"}, 200)
+		config.servers = "protocols h1"
+		c.reload(config)
+		c.expect(ask{}, 200)
+	}
 }
 
 func TestEarlyDataEarnsNoTrust(t *testing.T) {

@@ -31,13 +31,16 @@ const (
 	evidenceAgainst
 )
 
-// identityOf never waits. What it does not know, it starts to find out.
+// identityOf never waits. What it does not know, it starts to find out. An unlisted bot is nil.
 func (a *App) identityOf(bot *catalog.Bot, req *request, now time.Time) identity {
+	if bot == nil || !bot.Verifiable() {
+		return identityClaimed
+	}
 	if req.identity != "" {
 		return req.identity
 	}
 	if why := req.doubtForProof(); why != noDoubt {
-		a.advise(unverifiable, why, now)
+		a.advise(unverifiable, why)
 		return identityUnknown
 	}
 	found := a.verify(bot, req.client.addr, now)

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -146,7 +145,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	}
 	var req request
 	req.read(r, h.server)
-	d := h.decide(&req, time.Now())
+	d := h.decide(&req, time.Now)
 	if d.action != actionAllow || !d.agent.IsPerson() {
 		h.record(&req, &d)
 	}
@@ -173,17 +172,22 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 }
 
 // decide is the request's way. The handler, explain and report all call it.
-func (h *Handler) decide(req *request, now time.Time) (d decision) {
+// Most people's requests never need the clock.
+func (h *Handler) decide(req *request, clock func() time.Time) (d decision) {
+	var now time.Time
 	if h.source != nil || h.limits != nil {
-		d.agent, d.identity = h.identify(req, now)
+		if d.agent = h.identify(req); !d.agent.IsPerson() {
+			now = clock()
+			d.identity = h.app.identityOf(d.agent.Bot, req, now)
+		}
 	}
 
-	if d.action, d.rule = h.guard(req, now); d.action != actionAllow {
+	if d.action, d.rule = h.guard(req); d.action != actionAllow {
 		return d
 	}
 
 	if h.source != nil && req.path == robotstxt.Path && req.onlyReads() {
-		d.action, d.policy = actionServe, h.source.current(req, true, now)
+		d.action, d.policy = actionServe, h.source.current(req, true, clock())
 		return d
 	}
 
@@ -195,75 +199,77 @@ func (h *Handler) decide(req *request, now time.Time) (d decision) {
 	}
 	d.observed = h.Mode == modeObserve
 
-	var storage [3]charge
-	charges := storage[:0]
 	var rules *group
-	if !d.agent.IsPerson() && !acmeChallenges.Contains(&req.original) {
-		if d.identity == identityImpostor && d.agent.Category.Crawls() {
-			d.action, d.rule = actionImpostor, "the address is not "+d.agent.Name+"'s"
+	crawls := !d.agent.IsPerson() && !acmeChallenges.Contains(&req.original)
+	if crawls {
+		if rules = h.applyCrawlRules(req, &d, now); d.action.refuses() {
 			return d
 		}
-
-		var named bool
-		if h.source != nil {
-			rules, named = h.source.current(req, d.agent.Category.Crawls(), now).groupFor(&d.agent, req)
-		}
-		if rules != nil {
-			var allowed bool
-			if allowed, d.rule = rules.matcher().Allows(req.target); !allowed {
-				d.action = actionDisallow
-				return d
-			}
-			if wait := rules.opensIn(now); wait > 0 {
-				due := h.patienceFor(&d, rules.ownVisits)
-				if d.rule = rules.visitRule; due.refuses(wait) {
-					d.action, d.wait = actionClosed, wait
-					return d
-				}
-				d.action, d.wait = actionHold, min(wait, due.maxWait)
-			}
-		}
-		if !req.charged {
-			charges = h.crawlCharges(charges, req, &d, rules, named, now)
-			d.charged = len(charges) > 0
-		}
+	} else if !h.limitsApply(req) {
+		return d
 	}
 
-	if charges = h.clientCharges(charges, req, &d, now); len(charges) == 0 {
+	charges := make([]charge, 0, 3)
+	if crawls && req.vars[varCharged] == nil {
+		charges = h.crawlCharges(charges, req, &d, rules, now)
+		d.charged = len(charges) > 0
+	}
+	if charges = h.clientCharges(charges, req, &d); len(charges) == 0 {
 		return d
+	}
+	if d.agent.IsPerson() {
+		now = clock()
 	}
 	switch grant := h.app.take(charges, now); {
 	case grant.refused:
-		d.action, d.rule, d.wait, d.pageUnpaid = charges[grant.by].refusal(), charges[grant.by].rule, grant.wait, false
-		if rules != nil {
-			d.wait += rules.opensIn(now.Add(d.wait))
-		}
+		d.action, d.rule, d.pageUnpaid = charges[grant.by].refusal(), charges[grant.by].rule, false
+		d.wait = grant.wait + rules.opensIn(now.Add(grant.wait))
 	case grant.wait > d.wait:
 		d.action, d.rule, d.wait = actionHold, charges[grant.by].rule, grant.wait
 	}
 	return d
 }
 
+// applyCrawlRules judges a bot's claim, its URL and the time of day. It returns the bot's group, or nil.
+func (h *Handler) applyCrawlRules(req *request, d *decision, now time.Time) (rules *group) {
+	if d.identity == identityImpostor && d.agent.Category.Crawls() {
+		d.action, d.rule = actionImpostor, "the address is not "+d.agent.Name+"'s"
+		return nil
+	}
+	if h.source != nil {
+		rules, d.named = h.source.current(req, d.agent.Category.Crawls(), now).groupFor(&d.agent, req)
+	}
+	if rules == nil {
+		return nil
+	}
+	var allowed bool
+	if allowed, d.rule = rules.matcher().Allows(req.target); !allowed {
+		d.action = actionDisallow
+	} else if wait := rules.opensIn(now); wait > 0 {
+		d.action, d.rule, d.wait = actionClosed, rules.visitRule, wait
+		if due := h.patienceFor(d, rules.ownVisits); !due.refuses(wait) {
+			d.action, d.wait = actionHold, min(wait, due.maxWait)
+		}
+	}
+	return rules
+}
+
 // acmeChallenges pass the crawl rules, so that a proxied site can renew its certificate.
 var acmeChallenges, _ = pathmatch.NewArea("/.well-known/acme-challenge")
 
-// identify tells who the client claims to be, and what is known of the claim.
-func (h *Handler) identify(req *request, now time.Time) (catalog.Agent, identity) {
+// identify tells who the client claims to be.
+func (h *Handler) identify(req *request) catalog.Agent {
 	agent := h.app.catalog.Identify(req.userAgent)
-	switch {
-	case agent.IsPerson():
-		name := h.source.namedInBrowser(req.userAgent)
-		if name == "" {
-			return agent, ""
+	if agent.IsPerson() {
+		if agent.Name = h.source.namedInBrowser(req.userAgent); agent.Name == "" {
+			return agent
 		}
-		agent = catalog.Agent{Name: name, Category: catalog.Crawler}
-	case agent.Bot != nil && agent.Bot.Verifiable():
-		return agent, h.app.identityOf(agent.Bot, req, now)
+		agent.Category = catalog.Crawler
 	}
 	if agent.Bot == nil && req.header["Authorization"] != nil {
 		agent.Category = catalog.Tool
 	}
-	return agent, identityClaimed
+	return agent
 }
 
 // patienceFor slows a verified search crawler in place of refusing it, unless
@@ -276,11 +282,11 @@ func (h *Handler) patienceFor(d *decision, writtenForIt bool) patience {
 }
 
 // crawlCharges adds a bot's token from its site's bucket and from the server's budget.
-func (h *Handler) crawlCharges(charges []charge, req *request, d *decision, rules *group, named bool, now time.Time) []charge {
+func (h *Handler) crawlCharges(charges []charge, req *request, d *decision, rules *group, now time.Time) []charge {
 	key := bucketKey{kind: unlistedBucket, name: d.agent.Name, resource: pathmatch.IsResource(req.path)}
 	if d.identity == identityVerified {
 		key.kind = verifiedBucket
-	} else if d.agent.Bot != nil || named {
+	} else if d.agent.Bot != nil || d.named {
 		key.kind = listedBucket
 	}
 	if limit := rules.paceAt(now); limit != nil {
@@ -293,38 +299,6 @@ func (h *Handler) crawlCharges(charges []charge, req *request, d *decision, rule
 		charges = append(charges, budget.charge(key, h.patienceFor(d, false)))
 	}
 	return charges
-}
-
-// siteHosts returns the host names of the site whose handlers are being provisioned.
-func siteHosts(server *caddyhttp.Server) (hosts []string) {
-	if server == nil {
-		return nil
-	}
-	routes := pendingRoutes(server.Routes)
-	if len(routes) == 0 {
-		return nil
-	}
-	for _, set := range routes[0].MatcherSets {
-		for _, matcher := range set {
-			if matchHost, ok := matcher.(*caddyhttp.MatchHost); ok {
-				for _, host := range *matchHost {
-					hosts = append(hosts, strings.ToLower(host))
-				}
-			}
-		}
-	}
-	return hosts
-}
-
-// pendingRoutes returns the route that is being provisioned and those after it.
-// Caddy goes through them in order and clears HandlersRaw when it is done with one.
-func pendingRoutes(routes caddyhttp.RouteList) caddyhttp.RouteList {
-	for i := range routes {
-		if routes[i].HandlersRaw != nil {
-			return routes[i:]
-		}
-	}
-	return nil
 }
 
 var (

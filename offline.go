@@ -219,6 +219,8 @@ type visit struct {
 	identity identity
 }
 
+var alreadyCharged = map[string]any{varCharged: true}
+
 // decide passes a visit through the site's handlers, as the server would.
 func (s *offlineSite) decide(v *visit, now time.Time) (d decision) {
 	req := request{
@@ -241,14 +243,16 @@ func (s *offlineSite) decide(v *visit, now time.Time) (d decision) {
 		}) {
 			continue
 		}
-		next := h.decide(&req, now)
+		next := h.decide(&req, func() time.Time { return now })
 		if next.action > actionExempt || d.action == actionAllow && d.agent.IsPerson() {
 			d = next
 		}
 		if d.action == actionServe || d.action.refuses() && !d.observed {
 			break
 		}
-		req.charged = req.charged || next.charged
+		if next.charged {
+			req.vars = alreadyCharged
+		}
 	}
 	return d
 }

@@ -94,8 +94,11 @@ func (g *group) paceAt(now time.Time) *limit {
 	return nil
 }
 
-// opensIn returns the time until crawling is welcome.
+// opensIn returns the time until crawling is welcome. A nil group is always open.
 func (g *group) opensIn(now time.Time) (wait time.Duration) {
+	if g == nil {
+		return 0
+	}
 	for i, window := range g.visits {
 		if until := window.OpensIn(now); i == 0 || until < wait {
 			wait = until

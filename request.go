@@ -24,12 +24,10 @@ type request struct {
 
 	// isInclude marks a template's request for a part of a page that was decided already.
 	isInclude bool
-	// charged is set if an earlier handler took the crawler's tokens.
-	charged bool
 	// identity, if set, replaces verification.
 	identity identity
 
-	// live and vars are for Caddy's modules.
+	// live and vars may be nil for a command.
 	live *http.Request
 	vars map[string]any
 }
@@ -51,8 +49,6 @@ func (req *request) read(r *http.Request, server *caddyhttp.Server) {
 
 	req.vars, _ = ctx.Value(caddyhttp.VarsCtxKey).(map[string]any)
 	req.client = judgeClient(r, server, req.vars)
-	// Caddy starts a request with two vars, so most requests are spared the look-up.
-	req.charged = len(req.vars) > 2 && req.vars[varCharged] != nil
 	req.isInclude = r.RemoteAddr == "127.0.0.1:10000" && r.Header["Caddy-Templates-Include"] != nil
 }
 

@@ -155,9 +155,6 @@ func (s *site) finish() []rule {
 		if r.outcome.login != nil && when.hasKind(kindAddress) {
 			s.warn(r.at, "some addresses need no password, and Caddy's client_ip judges them; behind a proxy, set trusted_proxies and trusted_proxies_strict")
 		}
-		if banned, positive := when.literal(); positive && banned.kind == kindAddress && r.outcome == forbidden {
-			s.warn(r.at, "this ban guards the whole site, and protect refuses an address that it cannot believe; behind a proxy, set trusted_proxies and trusted_proxies_strict")
-		}
 		for _, part := range split(joinPatterns(when), r.outcome == forbidden, maxSplit) {
 			if r.when = spareRobotsTxt(simplify(part)); !r.when.is(never) && !seen[identity{r.outcome, r.when.key}] {
 				seen[identity{r.outcome, r.when.key}] = true

@@ -32,6 +32,8 @@ type node struct {
 	// index is a pattern that names this directory's index page.
 	index    string
 	children []edge
+	// initials are the bytes, in either case, that a child's segment can start with.
+	initials [4]uint64
 	anyDepth *node
 }
 
@@ -100,6 +102,15 @@ func (a *Area) add(pattern string) error {
 func (n *node) child(step edge) *node {
 	if i := slices.IndexFunc(n.children, func(e edge) bool { return e.prefix == step.prefix && e.glob == step.glob }); i >= 0 {
 		return n.children[i].next
+	}
+	const all = ^uint64(0)
+	// Letters outside ASCII can fold to ones inside it, so those bytes always count.
+	if n.initials[2], n.initials[3] = all, all; step.prefix == "" || step.prefix[0] >= utf8.RuneSelf {
+		n.initials[0], n.initials[1] = all, all
+	} else {
+		for _, c := range []byte{step.prefix[0], step.prefix[0] ^ 0x20} {
+			n.initials[c/64] |= 1 << (c % 64)
+		}
 	}
 	step.next = new(node)
 	n.children = append(n.children, step)
@@ -186,14 +197,12 @@ func (w walk) find(at *node, rest string) string {
 		return at.pattern
 	}
 	if at.anyDepth != nil {
-		for w, rest := w, rest; ; {
-			if pattern := w.find(at.anyDepth, rest); pattern != "" {
-				return pattern
-			}
-			if _, rest = w.next(rest); rest == "" {
-				break
-			}
+		if pattern := w.findAtAnyDepth(at.anyDepth, rest); pattern != "" {
+			return pattern
 		}
+	}
+	if w.rulesOut(at, rest) {
+		return ""
 	}
 	segment, rest := w.next(rest)
 	if segment == "" {
@@ -213,6 +222,24 @@ func (w walk) find(at *node, rest string) string {
 		}
 	}
 	return ""
+}
+
+func (w walk) findAtAnyDepth(at *node, rest string) string {
+	for {
+		if at.pattern != "" || !w.rulesOut(at, rest) {
+			if pattern := w.find(at, rest); pattern != "" {
+				return pattern
+			}
+		}
+		if _, rest = w.next(rest); rest == "" {
+			return ""
+		}
+	}
+}
+
+// rulesOut settles most requests by the first byte of the next segment.
+func (w walk) rulesOut(at *node, rest string) bool {
+	return len(rest) > 1 && rest[0] == '/' && !w.skipScript && at.initials[rest[1]/64]&(1<<(rest[1]%64)) == 0
 }
 
 // next cuts off the first segment.

@@ -3,6 +3,7 @@ package robotstxt
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"strings"
 )
 
@@ -111,10 +112,7 @@ func (m *Matcher) Allows(target string) (allowed bool, rule string) {
 		return true, ""
 	}
 	target = normalizeTarget(target)
-	i, exact := slices.BinarySearchFunc(m.heads, target, func(h head, target string) int { return strings.Compare(h.text, target) })
-	if !exact {
-		i--
-	}
+	i := sort.Search(len(m.heads), func(i int) bool { return m.heads[i].text > target }) - 1
 	var pairs pairSet
 	allowed, bestRank := true, 0
 	for i = m.longestPrefix(i, target); i >= 0; i = m.heads[i].parent {
