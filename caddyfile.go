@@ -106,10 +106,10 @@ func checkAddress(text string) error {
 
 func (r *Rules) options() map[string]option {
 	return map[string]option{
-		"allow":       list(&r.Allow, "<pattern...>", checkCrawlPattern),
-		"disallow":    list(&r.Disallow, "<pattern...>", checkCrawlPattern),
+		"allow":       spacedList(&r.Allow, "<pattern...>", checkCrawlPattern),
+		"disallow":    spacedList(&r.Disallow, "<pattern...>", checkCrawlPattern),
 		"crawl_delay": single(&r.CrawlDelay, "<duration or seconds>", parses(robotstxt.ParseDelay)),
-		"visit_time":  list(&r.VisitTimes, "<HH:MM-HH:MM>", parses(robotstxt.ParseWindow)),
+		"visit_time":  wordList(&r.VisitTimes, "<HH:MM-HH:MM>", parses(robotstxt.ParseWindow)),
 		"request_rate": {usage: "<n>/<period> [HH:MM-HH:MM]", min: 1, max: 2, set: func(args []string) error {
 			r.RequestRates = append(r.RequestRates, strings.Join(args, " "))
 			_, err := parseRates(r.RequestRates)
@@ -155,7 +155,7 @@ func (p *Policy) options(d *caddyfile.Dispenser) map[string]option {
 		}},
 		"file":      single(&p.File, "<path>", func(string) error { return nil }),
 		"from_site": toggle(&p.FromSite, 0),
-		"sitemap":   list(&p.Sitemaps, "<url or path...>", checkSitemap),
+		"sitemap":   spacedList(&p.Sitemaps, "<url or path...>", checkSitemap),
 		"timezone":  single(&p.Timezone, "<IANA name>", parses(loadTimezone)),
 		"clean_param": {usage: "<params> [path]", min: 1, max: 2, set: func(args []string) error {
 			if len(args) == 2 && !strings.HasPrefix(args[1], "/") {
@@ -212,15 +212,12 @@ func limitOption(field *[]Limit) option {
 
 // addressList also takes Apache's "Allow from ...".
 func addressList(field *[]string) option {
-	opt := wordList(field, "<address...>", checkAddress)
-	add := opt.set
-	opt.set = func(args []string) error {
+	return wordList(field, "<address...>", checkAddress).before(func(args []string) ([]string, error) {
 		if strings.EqualFold(args[0], "from") {
 			args = args[1:]
 		}
-		return add(args)
-	}
-	return opt
+		return args, nil
+	})
 }
 
 func parseGuard(helper httpcaddyfile.Helper, targets []string) (*Guard, error) {

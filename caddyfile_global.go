@@ -65,9 +65,9 @@ func parseBot(d *caddyfile.Dispenser, name string) (Bot, error) {
 	}
 	err := parseInnerBlock(d, map[string]option{
 		"category":      single(&bot.Category, "<category>", checkSoFar),
-		"match":         list(&bot.Match, "<product token...>", checkPublished),
+		"match":         spacedList(&bot.Match, "<product token...>", checkPublished),
 		"verify_dns":    wordList(&bot.VerifyDNS, "<domain...>", checkSoFar),
-		"verify_ranges": list(&bot.VerifyRanges, "<url or address...>", checkSoFar),
+		"verify_ranges": spacedList(&bot.VerifyRanges, "<url or address...>", checkSoFar),
 	})
 	if err == nil && !strings.Contains(strings.Join(bot.VerifyRanges, ""), "{") {
 		_, err = extendCatalog([]Bot{bot})

@@ -81,15 +81,35 @@ func list(field *[]string, usage string, check func(string) error) option {
 
 // wordList is a list whose items may also be set off with commas.
 func wordList(field *[]string, usage string, check func(string) error) option {
-	opt := list(field, usage, check)
-	add := opt.set
-	opt.set = func(args []string) error {
+	return list(field, usage, check).before(func(args []string) ([]string, error) {
 		if args = splitList(strings.Join(args, " ")); len(args) == 0 {
-			return errors.New("the list is empty")
+			return nil, errors.New("the list is empty")
 		}
-		return add(args)
+		return args, nil
+	})
+}
+
+// spacedList is a list whose items may hold commas, so that one between two items is ambiguous.
+func spacedList(field *[]string, usage string, check func(string) error) option {
+	return list(field, usage, check).before(func(args []string) ([]string, error) {
+		if i := slices.IndexFunc(args[:len(args)-1], func(arg string) bool { return strings.HasSuffix(arg, ",") }); i >= 0 {
+			return nil, fmt.Errorf("%q ends in a comma: set items off with spaces only, or give it a line of its own if the comma is meant", args[i])
+		}
+		return args, nil
+	})
+}
+
+// before returns the option with a step that prepares its arguments.
+func (o option) before(prepare func(args []string) ([]string, error)) option {
+	set := o.set
+	o.set = func(args []string) error {
+		args, err := prepare(args)
+		if err != nil {
+			return err
+		}
+		return set(args)
 	}
-	return opt
+	return o
 }
 
 // single is an option with one argument, given once.

@@ -72,6 +72,8 @@ func TestMistakes(t *testing.T) {
 		"disallow admin":                     "must start with /",
 		"disallow \"/a\tb\"":                 "control character",
 		"disallow glob:/??":                  "more than 1,000 rules",
+		"protect /admin, /login":             "holds a comma",
+		"disallow /a, /b":                    "ends in a comma",
 		"protect admin":                      "must start with a slash",
 		"allow 192.0.2.1":                    "addresses belong in",
 		"crawl_delay soon":                   "write seconds",

@@ -39,13 +39,14 @@ func TestPathSpellings(t *testing.T) {
 
 func TestGuardAddresses(t *testing.T) {
 	t.Setenv("ROBOTS_TEST_OFFICE", "198.18.0.1, 198.18.0.2")
+	t.Setenv("ROBOTS_TEST_PATH", "back-door")
 	c := startCaddy(t, robots(`protect /admin {
 		allow 10.1 192.0.2.0/255.255.255.0, 2001:db8::/48 fe80::/64 {env.ROBOTS_TEST_OFFICE}
 		deny 10.1.9.0/24 198.51.100.128/25
 		allow 10.1.9.9
 		source static 198.51.100.0/24
 		except /admin/ajax.php
-	}`, "protect /pasted {\nOrder deny,allow\nAllow from 31.24.208.11\nDeny from all\n}", "exempt 203.0.113.9"))
+	}`, "protect /pasted /{env.ROBOTS_TEST_PATH} {\nOrder deny,allow\nAllow from 31.24.208.11\nDeny from all\n}", "exempt 203.0.113.9"))
 	for ip, status := range map[string]int{
 		"10.1.2.3": 200, "10.10.2.3": 403, "10.1.9.1": 403, "10.1.9.9": 200, "192.0.2.200": 200, "::ffff:192.0.2.1": 200,
 		"2001:db8::5": 200, "2001:db9::5": 403, "fe80::1%eth0": 200, "172.21.0.1": 403, "198.18.0.2": 200,
@@ -57,6 +58,7 @@ func TestGuardAddresses(t *testing.T) {
 	c.expect(ask{target: "/admin/AJAX.php"}, 403)
 	c.expect(ask{target: "/pasted", ip: "31.24.208.11"}, 200)
 	c.expect(ask{target: "/pasted", ip: admin}, 403)
+	c.expect(ask{target: "/back-door"}, 403)
 	// A block that only guards leaves robots.txt and crawlers to the site.
 	if got := c.expect(ask{target: "/robots.txt", ua: googlebot}, 200); got.body != "ok" {
 		t.Errorf("robots.txt is %q", got.body)

@@ -105,10 +105,6 @@ func (c *charge) refusal() action {
 	return actionThrottle
 }
 
-func (c *charge) spends() bool {
-	return c.wait <= c.maxWait && !c.onCredit
-}
-
 // grant is a store's answer.
 type grant struct {
 	refused bool
@@ -208,20 +204,19 @@ func newMemoryStore() *memoryStore {
 }
 
 func (s *memoryStore) take(charges []charge, now time.Time) (g grant) {
-	s.withBuckets(charges, now, func() {
-		if g = judge(charges); !g.refused {
-			spendAll(charges, now)
-		}
-	})
+	s.withBuckets(charges, now, func() { g = settle(charges, now) })
 	return g
 }
 
-func spendAll(charges []charge, now time.Time) {
+// settle judges charges whose buckets are locked and, unless it refuses, spends their tokens.
+func settle(charges []charge, now time.Time) grant {
+	g := judge(charges)
 	for i := range charges {
-		if c := &charges[i]; c.spends() {
+		if c := &charges[i]; !g.refused && c.wait <= c.maxWait && !c.onCredit {
 			c.bucket.spend(now)
 		}
 	}
+	return g
 }
 
 // withBuckets finds each charge's bucket and wait, and calls use while all are locked.

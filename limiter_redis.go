@@ -131,7 +131,7 @@ func (s *redisStore) take(charges []charge, now time.Time) grant {
 	case gate <- struct{}{}:
 		defer func() { <-gate }()
 	case <-ctx.Done():
-		return s.local.take(charges, now)
+		return s.takeUnasked(charges, now)
 	}
 
 	g, shared := s.askLocally(charges, now)
@@ -141,8 +141,12 @@ func (s *redisStore) take(charges []charge, now time.Time) grant {
 	if len(shared) == 0 || s.down.Load() {
 		return s.local.take(charges, now)
 	}
+	deadline, _ := ctx.Deadline()
+	hadTime := time.Until(deadline) > s.patience/2
 	answers, err := s.ask(ctx, shared)
-	if err != nil {
+	if err != nil && !hadTime {
+		return s.takeUnasked(charges, now) // the queue is at fault, not Redis
+	} else if err != nil {
 		s.fail(err)
 		return s.local.take(charges, now)
 	}
@@ -154,9 +158,21 @@ func (s *redisStore) take(charges []charge, now time.Time) grant {
 				c.bucket.dueAt = time.Time{}
 			}
 		}
-		if g = judge(charges); !g.refused {
-			spendAll(charges, now)
+		g = settle(charges, now)
+	})
+	return g
+}
+
+// takeUnasked decides a request that ran out of time behind its client's others.
+// A bucket that was empty at Redis's last word is taken to be empty still.
+func (s *redisStore) takeUnasked(charges []charge, now time.Time) (g grant) {
+	s.local.withBuckets(charges, now, func() {
+		for i := range charges {
+			if c := &charges[i]; !c.bucket.dueAt.IsZero() {
+				c.wait = max(c.wait, time.Duration(float64(time.Second)/c.perSecond))
+			}
 		}
+		g = settle(charges, now)
 	})
 	return g
 }

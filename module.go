@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -98,7 +99,8 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	h.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	h.app.watchServer(h.server)
 
-	if err := checkMode(cmp.Or(h.Mode, modeEnforce)); err != nil {
+	h.Mode = strings.ToLower(cmp.Or(h.Mode, modeEnforce))
+	if err := checkMode(h.Mode); err != nil {
 		return err
 	}
 	h.maxWait = defaultMaxWait
@@ -122,7 +124,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 }
 
 func checkMode(mode string) error {
-	if mode != modeEnforce && mode != modeObserve {
+	if !strings.EqualFold(mode, modeEnforce) && !strings.EqualFold(mode, modeObserve) {
 		return fmt.Errorf("unknown mode %q: %s", mode, suggest.Hint(mode, []string{modeEnforce, modeObserve}))
 	}
 	return nil

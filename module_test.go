@@ -89,6 +89,21 @@ func TestGroupChoice(t *testing.T) {
 	}
 }
 
+func TestKindsOfAListedBot(t *testing.T) {
+	h := provisionHandler(t, "", `block SemrushBot-BA "Yahoo! Slurp" Baiduspider-render Nexus`)
+	for ua, want := range map[string]action{
+		"Mozilla/5.0 (compatible; SemrushBot-BA; +http://www.semrush.com/bot.html)":                  actionDisallow,
+		"Mozilla/5.0 (compatible; SemrushBot/7~bl; +http://www.semrush.com/bot.html)":                actionAllow,
+		"Mozilla/5.0 (compatible; Yahoo! Slurp; http://help.yahoo.com/help/us/ysearch/slurp)":        actionDisallow,
+		"Mozilla/5.0 (compatible; Baiduspider-render/2.0; +http://www.baidu.com/search/spider.html)": actionDisallow,
+		"Mozilla/5.0 (Linux; Android 6.0.1; Nexus) (compatible; Googlebot/2.1)":                      actionAllow,
+	} {
+		if d := decideAt(h, ask{ua: ua}, identityUnknown, noon); d.action != want {
+			t.Errorf("%s: %s, want %s", ua, d.action, want)
+		}
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	c := startCaddy(t, robots("disallow /*?sort=", "crawl_delay 1h", "burst 1", "protect /admin {\nallow 192.0.2.1\n}", "deny 198.51.100", "limit_posts 1/1h"))
 	for reason, got := range map[string]answer{

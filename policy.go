@@ -156,10 +156,12 @@ type policy struct {
 	compiler *compiler
 	offset   time.Duration
 
-	wildcard   *group
-	byBot      map[*catalog.Bot]*group
-	byName     map[string]*group
-	names      *catalog.Names
+	wildcard *group
+	byBot    map[*catalog.Bot]*group
+	byName   map[string]*group
+	names    *catalog.Names
+	// variants holds, for a listed bot, the names that are kinds or spellings of it.
+	variants   map[*catalog.Bot][]string
 	byCategory map[catalog.Category]*group
 }
 
@@ -224,6 +226,7 @@ func (p *policy) index(file *robotstxt.File, known map[string]traits) {
 	}
 
 	p.wildcard, p.byBot, p.byName = groupOf(robotstxt.Wildcard), make(map[*catalog.Bot]*group), make(map[string]*group)
+	p.variants = make(map[*catalog.Bot][]string)
 	var unlisted []string
 	for _, source := range file.Groups {
 		for _, name := range source.Agents {
@@ -231,6 +234,9 @@ func (p *policy) index(file *robotstxt.File, known map[string]traits) {
 				p.byBot[bot] = groupOf(name)
 			} else if name != robotstxt.Wildcard {
 				p.byName[name], unlisted = groupOf(name), append(unlisted, name)
+				if bot := bots.Identify(name + "/1").Bot; bot != nil {
+					p.variants[bot] = append(p.variants[bot], name)
+				}
 			}
 			// Search engines read "Googlebot Images" as their own name; other programs must not be caught by it.
 			if word, _, several := strings.Cut(name, " "); several {
@@ -254,9 +260,9 @@ func (p *policy) index(file *robotstxt.File, known map[string]traits) {
 // a program that the catalogue lacks, agent takes that name.
 func (p *policy) groupFor(agent *catalog.Agent, req *request) (g *group, named bool) {
 	bot := agent.Bot
-	// A bot that can be verified reads its documented names and no others.
-	if bot == nil || !bot.Verifiable() {
-		if name := p.names.Find(req.userAgent); name != "" {
+	// A well-known bot answers to kinds of its own name, such as SemrushBot-BA, and to no stray word.
+	if anyName := bot == nil || !bot.Verifiable(); anyName || p.variants[bot] != nil {
+		if name := p.names.Find(req.userAgent); name != "" && (anyName || slices.Contains(p.variants[bot], name)) {
 			if bot == nil {
 				agent.Name = name
 			}

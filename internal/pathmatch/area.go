@@ -68,6 +68,10 @@ func (a *Area) add(pattern string) error {
 		return errors.New("holds a control character")
 	case !isGlob && strings.Contains(text, "?"):
 		return errors.New("cannot have a query, which a client can spell in many ways: give the path alone")
+	case strings.HasSuffix(text, ",") || strings.Contains(text, ",/"):
+		return errors.New("holds a comma: set paths off with spaces, or write %2C for a literal one")
+	case strings.HasSuffix(text, "$"):
+		return errors.New("ends in $, but a path always covers all below it: remove it, or write %24 for a literal one")
 	case strings.Count(text, "**") > 1:
 		return errors.New("may hold ** only once")
 	}

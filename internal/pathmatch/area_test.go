@@ -74,7 +74,7 @@ func TestReadings(t *testing.T) {
 }
 
 func TestBadPatterns(t *testing.T) {
-	for _, pattern := range []string{"", "admin", "/a?b=c", "/a\nb", "/**/a/**/b", "glob:/[a"} {
+	for _, pattern := range []string{"", "admin", "/a?b=c", "/a\nb", "/**/a/**/b", "glob:/[a", "/a,", "/a,/b", "/a$"} {
 		if _, err := NewArea(pattern); err == nil {
 			t.Errorf("%q was accepted", pattern)
 		}
