@@ -12,7 +12,7 @@ const addressesPerLine = 6
 
 var (
 	// plainPath means the same to protect, the path matcher and the Caddyfile's lexer.
-	plainPath  = regexp.MustCompile(`^[\pL\pN/._~@+,=-]+$`)
+	plainPath  = regexp.MustCompile(`^[\pL\pN/._~@+=-]+$`)
 	oddInName  = regexp.MustCompile(`[^A-Za-z0-9]+`)
 	oddInPlace = regexp.MustCompile(`[^\pL\pN/._~@+,=: -]`)
 )
