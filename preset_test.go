@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -439,9 +440,10 @@ func BenchmarkPresetPerson(b *testing.B) {
 				option = "disallow /search"
 			}
 			h, r := provisionHandler(b, "", option), directRequest(ask{target: "/news/2026/a-long-title?page=2"})
+			w := httptest.NewRecorder()
 			b.ReportAllocs()
 			for b.Loop() {
-				if err := h.ServeHTTP(nil, r, noOp); err != nil {
+				if err := h.ServeHTTP(w, r, noOp); err != nil {
 					b.Fatal(err)
 				}
 			}
