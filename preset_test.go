@@ -96,7 +96,8 @@ var presetCases = map[string]presetCase{
 			/includes/Setup.php /maintenance/update.php /vendor/composer/installed.json /index.php/../maintenance/update.php /Cache/../cache/a`,
 		crawlable: `/ /index.php?title=Main_Page /index.php/Main_Page /wiki/Main_Page /wiki/.htaccess /wiki/Maintenance /index.php/Maintenance /index.php/Languages/Node.js /Cache
 			/wiki/Holiday_Special:_Part_1 /index.php?title=Category:A&pagefrom=B /load.php?modules=mediawiki.diff.styles&only=styles /thumb.php?f=a.png&width=9
-			/index.php?title=MediaWiki:A.css&action=raw&ctype=text/css /api.php?action=feedrecentchanges /images/a/ab/A.png /wiki/Special:FilePath/A.png /sitemap/index.xml`,
+			/index.php?title=MediaWiki:A.css&action=raw&ctype=text/css /api.php?action=feedrecentchanges /images/a/ab/A.png /wiki/Special:FilePath/A.png /sitemap/index.xml
+			/index.php?title=Special:RecentChanges&feed=atom`,
 		waste: `/index.php?title=A&action=history /index.php?action=edit&title=A /index.php?diff=2&oldid=1 /wiki/A?oldid=1 /index.php?search=a /Special:Random
 			/wiki/Special:WhatLinksHere/A /wiki/Special%3ARandom /index.php/Special:RecentChanges /index.php?days=7&title=Special:RecentChanges /wiki/Sp%C3%A9cial:Recherche`,
 		open:      `/rest.php/v1/search/title?q=a`,
