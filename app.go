@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddyrobots/caddy-robots/internal/catalog"
+	"github.com/caddyrobots/caddy-robots/internal/pathmatch"
 )
 
 func init() {
@@ -62,9 +63,11 @@ type App struct {
 	releaseHeld context.CancelFunc
 
 	// These change only while the config is provisioned.
-	policies map[string]*localPolicy
-	servers  map[*caddyhttp.Server]bool
-	guarding []*Handler
+	policies  map[string]*localPolicy
+	servers   map[*caddyhttp.Server]bool
+	areas     map[string]*pathmatch.Area
+	guarding  []*Handler
+	unguarded []string
 }
 
 // state outlives a config. It holds no config's context, logger or goroutine.
@@ -97,11 +100,21 @@ func (*App) CaddyModule() caddy.ModuleInfo {
 	}
 }
 
+// appOf returns the config's app, which Caddy makes on demand.
+func appOf(ctx caddy.Context) (*App, error) {
+	app, err := ctx.App(appName)
+	if err != nil {
+		return nil, err
+	}
+	return app.(*App), nil
+}
+
 // Provision checks the config. It uses no network.
 func (a *App) Provision(ctx caddy.Context) (err error) {
 	a.logger, a.tasks = ctx.Logger(), newTasks()
 	a.release, a.releaseHeld = context.WithCancel(a.tasks.ctx)
 	a.policies, a.servers = make(map[string]*localPolicy), make(map[*caddyhttp.Server]bool)
+	a.areas = make(map[string]*pathmatch.Area)
 	pooled, _, _ := statePool.LoadOrNew(appName, func() (caddy.Destructor, error) { return newState(), nil })
 	a.state, a.pooled = pooled.(*state), true
 
@@ -216,6 +229,23 @@ func (t *tasks) start(work func(context.Context)) bool {
 }
 
 func (t *tasks) stop() { t.cancel() }
+
+// area compiles paths once for all the sites that have them. It fills in
+// placeholders, by which a secret path can stay out of the config.
+func (a *App) area(paths []string) (area *pathmatch.Area, err error) {
+	key := strings.Join(paths, "\n")
+	if area = a.areas[key]; area != nil {
+		return area, nil
+	}
+	expanded := make([]string, len(paths))
+	for i, path := range paths {
+		if expanded[i], err = expandPlaceholders(path); err != nil {
+			return nil, fmt.Errorf("path %q: %w", path, err)
+		}
+	}
+	a.areas[key], err = pathmatch.NewArea(expanded...)
+	return a.areas[key], err
+}
 
 // expandPlaceholders fills in {env.*} and {file.*}, and fails on an empty one.
 func expandPlaceholders(text string) (string, error) {

@@ -50,7 +50,7 @@ func (h *Handler) provisionLimits(hosts []string) (err error) {
 		return err
 	}
 	paths, addresses := splitExempt(h.Exempt)
-	if h.exemptPaths, err = newArea(paths...); err == nil {
+	if h.exemptPaths, err = h.app.area(paths); err == nil {
 		h.exemptAddrs, err = addressSet(addresses)
 	}
 	if err != nil {
@@ -78,7 +78,7 @@ func (h *Handler) addLimits(option string, configs []Limit, site string) (err er
 	for _, config := range configs {
 		compiled := clientLimit{posts: option == "limit_posts"}
 		if compiled.pace, err = parseQuota(config.Rate); err == nil {
-			compiled.area, err = newArea(config.Paths...)
+			compiled.area, err = h.app.area(config.Paths)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", option, err)

@@ -53,7 +53,7 @@ func (h *Handler) provisionGuards(ctx caddy.Context) (err error) {
 		return fmt.Errorf("deny: %w", err)
 	}
 	for _, guard := range h.Protect {
-		if err := guard.provision(ctx); err != nil {
+		if err := guard.provision(ctx, h.app); err != nil {
 			return fmt.Errorf("protect: %w", err)
 		}
 	}
@@ -75,14 +75,14 @@ func (g *Guard) validate() error {
 
 func isAll(text string) bool { return strings.EqualFold(text, "all") }
 
-func (g *Guard) provision(ctx caddy.Context) (err error) {
+func (g *Guard) provision(ctx caddy.Context, app *App) (err error) {
 	if err := g.validate(); err != nil {
 		return err
 	}
-	if g.area, err = newArea(g.Paths...); err != nil {
+	if g.area, err = app.area(g.Paths); err != nil {
 		return err
 	}
-	if g.open, err = newArea(g.Except...); err != nil {
+	if g.open, err = app.area(g.Except); err != nil {
 		return err
 	}
 	g.admitted, g.isBanList = new(bart.Table[bool]), slices.ContainsFunc(g.Allow, isAll) && !slices.ContainsFunc(g.Deny, isAll)
@@ -139,18 +139,6 @@ func eachPrefix(texts []string, visit func(netip.Prefix)) error {
 		}
 	}
 	return nil
-}
-
-// newArea fills in placeholders, by which a secret path can stay out of the config.
-func newArea(paths ...string) (*pathmatch.Area, error) {
-	expanded := make([]string, len(paths))
-	for i, path := range paths {
-		var err error
-		if expanded[i], err = expandPlaceholders(path); err != nil {
-			return nil, fmt.Errorf("path %q: %w", path, err)
-		}
-	}
-	return pathmatch.NewArea(expanded...)
 }
 
 // addressSet returns nil for an empty list.

@@ -37,15 +37,14 @@ func (rewriteGuard) CaddyModule() caddy.ModuleInfo {
 
 // Provision finds the handler that placed this one.
 func (g *rewriteGuard) Provision(ctx caddy.Context) error {
-	app, err := ctx.App(appName)
+	app, err := appOf(ctx)
 	if err != nil {
 		return err
 	}
-	owners := app.(*App).guarding
-	if g.Owner < 0 || g.Owner >= len(owners) {
+	if g.Owner < 0 || g.Owner >= len(app.guarding) {
 		return errors.New("this handler is internal: use robots")
 	}
-	g.handler = owners[g.Owner]
+	g.handler = app.guarding[g.Owner]
 	return nil
 }
 

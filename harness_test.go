@@ -173,11 +173,11 @@ func (c *testCaddy) path(name string) string {
 
 func (c *testCaddy) app() *App {
 	c.tb.Helper()
-	app, err := caddy.ActiveContext().App(appName)
+	app, err := appOf(caddy.ActiveContext())
 	if err != nil {
 		c.tb.Fatal(err)
 	}
-	return app.(*App)
+	return app
 }
 
 // logged counts how often text stands in Caddy's log, which holds the access log of a site with "log".

@@ -90,12 +90,10 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 }
 
 // Provision compiles the config. It uses no network and changes no shared state.
-func (h *Handler) Provision(ctx caddy.Context) error {
-	app, err := ctx.App(appName)
-	if err != nil {
+func (h *Handler) Provision(ctx caddy.Context) (err error) {
+	if h.app, err = appOf(ctx); err != nil {
 		return err
 	}
-	h.app = app.(*App)
 	h.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	h.app.watchServer(h.server)
 

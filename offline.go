@@ -67,11 +67,11 @@ func loadOffline(config, siteFile []byte) (*offline, error) {
 	if err != nil {
 		return nil, err
 	}
-	app, err := ctx.App(appName)
+	app, err := appOf(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o := &offline{ctx: ctx, app: app.(*App)}
+	o := &offline{ctx: ctx, app: app}
 	o.app.detach()
 
 	servers := parsed.Apps.HTTP.Servers

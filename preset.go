@@ -2,29 +2,23 @@ package caddyrobots
 
 import (
 	"cmp"
-	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"net/http"
-	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"unicode"
 
-	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
-	"github.com/caddyrobots/caddy-robots/internal/pathmatch"
 	"github.com/caddyrobots/caddy-robots/internal/robotstxt"
 	"github.com/caddyrobots/caddy-robots/internal/suggest"
 )
@@ -44,7 +38,6 @@ var routeParams = map[string]string{"drupal": "q"}
 var engines = make(map[string]*engine)
 
 func init() {
-	caddy.RegisterModule(MatchRoute{})
 	files, _ := fs.ReadDir(presetFiles, "presets") // embedded
 	for _, file := range files {
 		data, _ := presetFiles.ReadFile("presets/" + file.Name())
@@ -273,105 +266,11 @@ func (h *Handler) applyPresets() error {
 	return nil
 }
 
-type unguardedEngine struct {
-	app  *App
-	name string
-}
-
-// unguardedEngines is the set of those that each live config has warned of.
-var unguardedEngines sync.Map
-
+// warnUnguarded speaks once for each engine in a config.
 func (a *App) warnUnguarded(name string) {
-	key := unguardedEngine{a, name}
-	if _, warned := unguardedEngines.LoadOrStore(key, nil); !warned {
-		context.AfterFunc(a.tasks.ctx, func() { unguardedEngines.Delete(key) })
+	if !slices.Contains(a.unguarded, name) {
+		a.unguarded = append(a.unguarded, name)
 		a.logger.Warn("a preset has no allow list, so its admin area is not guarded", zap.String("engine", name),
 			zap.String("remedy", "add \"allow <your address>\" to the preset's block"))
 	}
 }
-
-const matchRouteName = "robots_route"
-
-// MatchRoute matches a request that asks for a path by query, as Drupal 7 allows
-// with /?q=admin/people. It reads the query as PHP does, and the path as a guard does.
-//
-// Away from the front page, a value without a slash is taken for a search word.
-type MatchRoute struct {
-	// The path under which the engine is installed.
-	Base string `json:"base"`
-
-	// The query parameter, whose value is a path below the base.
-	Param string `json:"param"`
-
-	// The paths to match, each with the base and with all below it.
-	Paths []string `json:"paths"`
-
-	installed, area *pathmatch.Area
-}
-
-// CaddyModule returns the Caddy module information.
-func (MatchRoute) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{
-		ID:  "http.matchers." + matchRouteName,
-		New: func() caddy.Module { return new(MatchRoute) },
-	}
-}
-
-// UnmarshalCaddyfile reads:
-//
-//	robots_route <base path> <parameter> <path...>
-func (m *MatchRoute) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	d.Next()
-	args := d.RemainingArgs()
-	if len(args) < 3 || d.Next() {
-		return d.Errf("write \"%s <base path> <parameter> <path...>\", once in a matcher", matchRouteName)
-	}
-	m.Base, m.Param, m.Paths = args[0], args[1], args[2:]
-	return nil
-}
-
-// Provision compiles the paths.
-func (m *MatchRoute) Provision(caddy.Context) (err error) {
-	if m.installed, err = pathmatch.NewArea(m.Base); err == nil {
-		m.area, err = pathmatch.NewArea(m.Paths...)
-	}
-	return err
-}
-
-// MatchWithError reports whether any value of the parameter names one of the paths.
-func (m *MatchRoute) MatchWithError(r *http.Request) (bool, error) {
-	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
-		name, value, _ := strings.Cut(pair, "=")
-		// PHP ends a name at a NUL, and drops spaces before it.
-		if name, _, _ = strings.Cut(decodeAsPHP(name), "\x00"); strings.TrimLeft(name, " ") != m.Param {
-			continue
-		}
-		value = decodeAsPHP(value)
-		base := strings.TrimRight(m.Base, "/")
-		page := strings.TrimPrefix(strings.TrimRight(r.URL.Path, "/"), base)
-		if page != "" && page != "/index.php" && !strings.Contains(value, "/") {
-			continue
-		}
-		sent, route := pathmatch.Read(r.URL), pathmatch.Read(&url.URL{Path: base + "/" + value})
-		if m.installed.Touches(&sent) != "" && m.area.Touches(&route) != "" {
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
-var queryEscape = regexp.MustCompile(`\+|%[[:xdigit:]]{2}`)
-
-// decodeAsPHP passes over a broken escape, where url.QueryUnescape would give up.
-func decodeAsPHP(text string) string {
-	if decoded, err := url.QueryUnescape(text); err == nil {
-		return decoded
-	}
-	return queryEscape.ReplaceAllStringFunc(text, decodeAsPHP)
-}
-
-var (
-	_ caddy.Provisioner                 = (*MatchRoute)(nil)
-	_ caddyfile.Unmarshaler             = (*MatchRoute)(nil)
-	_ caddyhttp.RequestMatcherWithError = (*MatchRoute)(nil)
-)

@@ -381,10 +381,8 @@ func presetJSON(t *testing.T, h *Handler) string {
 // FuzzMatchRoute checks that nothing before or after it hides the parameter.
 func FuzzMatchRoute(f *testing.F) {
 	f.Add("q=node&%zz", "%+%2")
-	m := &MatchRoute{Base: "/", Param: "q", Paths: []string{"/admin"}}
-	if err := m.Provision(caddy.Context{}); err != nil {
-		f.Fatal(err)
-	}
+	guards := provisionHandler(f, "", guardedPreset("drupal")).Protect
+	m := guards[len(guards)-1].matchers[0][0].(*MatchRoute)
 	r := directRequest(ask{target: "/node"})
 	f.Fuzz(func(t *testing.T, before, after string) {
 		r.URL.RawQuery = before + "&q=%61dmin/people/" + after

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -42,7 +43,9 @@ type node struct {
 type edge struct {
 	prefix, suffix   string
 	glob, foldedGlob string
-	next             *node
+	// length is that of every ASCII segment that matches, or 0 if they differ.
+	length int
+	next   *node
 }
 
 // NewArea compiles patterns. It returns nil if there are none.
@@ -121,6 +124,8 @@ func (n *node) child(step edge) *node {
 	return step.next
 }
 
+var globSet = regexp.MustCompile(`\[[^\]]+\]`)
+
 var globEscaper = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `]`, `\]`, `?`, `\?`)
 
 func newEdge(segment string, isGlob bool) (edge, error) {
@@ -130,7 +135,7 @@ func newEdge(segment string, isGlob bool) (edge, error) {
 	}
 	first, last := strings.IndexAny(segment, special), strings.LastIndexAny(segment, special)
 	if first < 0 {
-		return edge{prefix: segment}, nil
+		return edge{prefix: segment, length: len(segment)}, nil
 	}
 	if _, err := path.Match(glob, ""); err != nil {
 		return edge{}, err
@@ -138,6 +143,8 @@ func newEdge(segment string, isGlob bool) (edge, error) {
 	step := edge{prefix: segment[:first], suffix: segment[last+1:], glob: glob, foldedGlob: strings.ToLower(glob)}
 	if segment[first:last+1] == "*" {
 		step.foldedGlob = "" // the literal ends say it all
+	} else if !strings.ContainsAny(segment, `*\`) {
+		step.length = len(globSet.ReplaceAllString(segment, "?"))
 	}
 	return step, nil
 }
@@ -169,7 +176,7 @@ func (a *Area) Contains(p *Path) bool {
 	if a == nil || p.unreadable {
 		return false
 	}
-	var how walk
+	how := walk{nonASCII: p.nonASCII}
 	for _, reading := range p.readings(&[1]string{}) {
 		if how.find(&a.root, reading) == "" || p.hasScript && how.routed().find(&a.root, reading) == "" {
 			return false
@@ -218,7 +225,7 @@ func (w walk) find(at *node, rest string) string {
 	for i := range at.children {
 		step := &at.children[i]
 		// Outside ASCII, the two cases of a letter may differ in length.
-		if step.glob == "" && len(segment) != len(step.prefix) && !w.nonASCII || !w.matches(step, segment) {
+		if step.length != 0 && len(segment) != step.length && !w.nonASCII || !w.matches(step, segment) {
 			continue
 		}
 		if pattern := w.find(step.next, rest); pattern != "" {

@@ -62,6 +62,7 @@ func TestReadings(t *testing.T) {
 		{"/a[1]*", "/a[1]b", true, true},
 		{"glob:/??/admin", "/de/admin", true, true},
 		{"glob:/??/admin", "/tags/admin", false, false},
+		{"glob:/[a-z]?/admin", "/d%D1%8F/admin", true, true},
 		{"glob:/v[!0-4]", "/V7", true, false},
 		{"/admin", strings.Repeat("/x/..", maxOddSegments), true, false},
 		{"/admin", strings.Repeat("/x", 1000), false, false},
