@@ -65,8 +65,13 @@ func (c *clock) parse(text []byte) (time.Time, error) {
 // parseEpoch reads Unix time in seconds, milliseconds, microseconds or
 // nanoseconds. Between earliest and latest, the size tells which.
 func parseEpoch(text string) (time.Time, bool) {
-	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return time.Unix(0, whole*epochUnit(float64(whole))).UTC(), whole > 0
+	// A conversion that fails is slow, so each is tried only where it can succeed.
+	if strings.Contains(text, ":") {
+		return time.Time{}, false
+	}
+	if !strings.Contains(text, ".") {
+		whole, err := strconv.ParseInt(text, 10, 64)
+		return time.Unix(0, whole*epochUnit(float64(whole))).UTC(), err == nil && whole > 0
 	}
 	value, err := strconv.ParseFloat(text, 64)
 	if err != nil || !(value > 0 && value < 9e18) {
@@ -109,7 +114,7 @@ const maxWholeSeconds = 3
 
 // set gives e the duration that Caddy wrote as number. It is final after settle.
 func (d *durations) set(e *Entry, number string) {
-	if strings.ContainsAny(number, ".eE") {
+	if strings.Contains(number, ".") || strings.Contains(number, "e") {
 		if len(d.run) <= maxWholeSeconds && d.unit == 0 {
 			d.unit = time.Second
 		}
