@@ -2,13 +2,16 @@ package caddyrobots
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
+	"github.com/caddyrobots/caddy-robots/internal/catalog"
 	"github.com/caddyrobots/caddy-robots/internal/robotstxt"
 )
 
@@ -237,4 +240,31 @@ func TestTheServedFileIsWhatIsEnforced(t *testing.T) {
 			}
 		}
 	}
+}
+
+// FuzzMerge checks that writing a file anew changes nothing for bots that the config does not name.
+func FuzzMerge(f *testing.F) {
+	f.Add("# a\nUser-agent: *\nCrawl-delay: 2\nUser-agent: MJ12bot\nAllow: /a$\nDisallow: *\nUser-agent: Googlebot x\nDisallow: /%61\nVisit-time: 0100-0200\nRequest-rate: 1/5\n", "/a")
+	alone, errAlone := newCompiler(new(Policy), catalog.Builtin())
+	merging, errMerging := newCompiler(&Policy{Agents: []Agent{{Names: []string{"CCBot"}, Rules: Rules{Disallow: []string{"/"}}}}}, catalog.Builtin())
+	if err := errors.Join(errAlone, errMerging); err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, text, target string) {
+		if !utf8.ValidString(text) || len(text) > 4000 {
+			return // merging decodes a file with a BOM, and escapes may take a line past the limit
+		}
+		policies := []*policy{alone.compile([]byte(text), noon), merging.compile([]byte(text), noon)}
+		for _, ua := range []string{googlebot, mj12bot, unlisted} {
+			allowed := [2]bool{true, true}
+			for i, p := range policies {
+				if g, _ := p.groupFor(new(catalog.Builtin().Identify(ua)), &request{method: "GET", userAgent: ua}); g != nil {
+					allowed[i], _ = g.matcher().Allows("/" + target)
+				}
+			}
+			if allowed[0] != allowed[1] {
+				t.Errorf("%s on /%s: allowed alone and merged: %v\n%s", ua, target, allowed, policies[1].body)
+			}
+		}
+	})
 }
