@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
 	"time"
 
@@ -146,21 +146,36 @@ func BenchmarkServer(b *testing.B) {
 	}
 }
 
-// BenchmarkPerson times the handler alone. Run it with -cpu 1,2 for the scaling.
-func BenchmarkPerson(b *testing.B) {
-	whole := everything(b)
-	for name, options := range map[string]string{"everything": whole, "no-page-limit": strings.Replace(whole, "limit_pages", "#", 1)} {
+// BenchmarkScaling reports how many times one core's decisions two cores make,
+// each for its own clients.
+func BenchmarkScaling(b *testing.B) {
+	whole, requests := everything(b), prepared(people(4000))
+	limited, unlimited := provisionHandler(b, "", whole), provisionHandler(b, "", strings.Replace(whole, "limit_pages", "#", 1))
+	for name, work := range map[string]func(*http.Request){
+		"people":  func(r *http.Request) { decideNow(unlimited, r) },
+		"clients": func(r *http.Request) { decideNow(limited, r) },
+	} {
 		b.Run(name, func(b *testing.B) {
-			h, requests := provisionHandler(b, "", options), prepared(people(4000))
-			var started atomic.Int64
-			b.ReportAllocs()
-			b.ResetTimer()
-			b.RunParallel(func(pb *testing.PB) {
-				w := discard{}
-				for i := int(started.Add(2000)); pb.Next(); i++ {
-					_ = h.ServeHTTP(w, requests[i%len(requests)], noOp)
+			perSecond := func(cores int) float64 {
+				const passes = 50
+				var workers sync.WaitGroup
+				start := time.Now()
+				for own := range slices.Chunk(requests[:cores*2000], 2000) {
+					workers.Go(func() {
+						for i := range passes * len(own) {
+							work(own[i%len(own)])
+						}
+					})
 				}
-			})
+				workers.Wait()
+				return float64(cores*2000*passes) / time.Since(start).Seconds()
+			}
+			var ratios []float64
+			for b.Loop() {
+				ratios = append(ratios, perSecond(2)/perSecond(1))
+			}
+			slices.Sort(ratios)
+			b.ReportMetric(ratios[len(ratios)/2], "x-one-core")
 		})
 	}
 }

@@ -79,9 +79,11 @@ func judgeClient(r *http.Request, server *caddyhttp.Server, vars map[string]any)
 // among the addresses that a trusted proxy passes.
 func (c *client) judgeHops(header http.Header, server *caddyhttp.Server, clientIP string) {
 	for _, name := range server.ClientIPHeaders {
-		values := header.Values(name)
-		if len(values) == 0 {
-			continue
+		values := header[name] // quicker, and the name is nearly always canonical
+		if values == nil {
+			if values = header.Values(name); values == nil {
+				continue
+			}
 		}
 		if len(values) == 1 && !strings.Contains(values[0], ",") {
 			// If Caddy cannot read the one hop, it gives the proxy's own address.

@@ -191,6 +191,9 @@ func (h *Handler) decide(req *request, clock func() time.Time) (d decision) {
 		return d
 	}
 
+	if d.agent.IsPerson() && !h.limitsApply(req) {
+		return d
+	}
 	if req.isInclude || h.exempts(req) {
 		if !d.agent.IsPerson() {
 			d.action = actionExempt
@@ -205,8 +208,6 @@ func (h *Handler) decide(req *request, clock func() time.Time) (d decision) {
 		if rules = h.applyCrawlRules(req, &d, now); d.action.refuses() {
 			return d
 		}
-	} else if !h.limitsApply(req) {
-		return d
 	}
 
 	charges := make([]charge, 0, 3)

@@ -68,10 +68,10 @@ func newVerdictCache() *verdictCache {
 	return c
 }
 
-func (c *verdictCache) get(addr netip.Addr) (v *verdict, pending bool) {
+func (c *verdictCache) get(addr netip.Addr) *verdict {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.getLocked(addr), c.pending[addr]
+	return c.getLocked(addr)
 }
 
 func (c *verdictCache) getLocked(addr netip.Addr) *verdict {
@@ -155,8 +155,8 @@ func (v *dnsVerifier) check(bot *catalog.Bot, addr netip.Addr, now time.Time) ev
 		return noEvidence
 	}
 	cache := v.app.state.verdicts
-	known, pending := cache.get(addr)
-	if !pending && (known == nil || known.scope != v.scope || now.After(known.expires)) && cache.begin(addr, known, now) {
+	known := cache.get(addr)
+	if (known == nil || known.scope != v.scope || now.After(known.expires)) && cache.begin(addr, known, now) {
 		if !v.app.tasks.start(func(ctx context.Context) { cache.finish(addr, v.renew(ctx, addr, known)) }) {
 			cache.finish(addr, nil)
 		}

@@ -49,8 +49,7 @@ func verifyAt(tb testing.TB, app *App, ip string, now time.Time) identity {
 	tb.Helper()
 	bot, addr := app.catalog.Lookup("AcmeBot"), netip.MustParseAddr(ip)
 	idle := func() bool {
-		_, pending := app.state.verdicts.get(addr)
-		return !pending && !app.ranges.lists[bot.Index][0].busy.Load()
+		return app.state.verdicts.idle() && !app.ranges.lists[bot.Index][0].busy.Load()
 	}
 	eventually(tb, "earlier work", idle)
 	app.verify(bot, addr, now)

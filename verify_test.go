@@ -40,16 +40,17 @@ func showingIdentity(s setup) setup {
 	return s
 }
 
+func (c *verdictCache) idle() bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return len(c.pending) == 0
+}
+
 // settled asks until the look-up of the client's address has ended.
 func (c *testCaddy) settled(a ask) (who identity, status int) {
 	c.tb.Helper()
 	c.do(a)
-	cache := c.app().state.verdicts
-	eventually(c.tb, "the look-up", func() bool {
-		cache.mu.RLock()
-		defer cache.mu.RUnlock()
-		return len(cache.pending) == 0
-	})
+	eventually(c.tb, "the look-up", c.app().state.verdicts.idle)
 	got := c.do(a)
 	return identity(got.header.Get("Identity")), got.status
 }
@@ -253,7 +254,7 @@ func TestAFloodOfClaimsIsNoFloodOfQueries(t *testing.T) {
 		}
 		cache.finish(addr, &verdict{settled: true})
 	}
-	if kept, _ := cache.get(crawler); begun != lookupBurst || len(cache.others) > maxVerdicts || kept != proof || !cache.begin(crawler, proof, noon) {
+	if kept := cache.get(crawler); begun != lookupBurst || len(cache.others) > maxVerdicts || kept != proof || !cache.begin(crawler, proof, noon) {
 		t.Errorf("%d look-ups, %d verdicts, proof %v", begun, len(cache.others), kept)
 	}
 
