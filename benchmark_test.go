@@ -71,16 +71,10 @@ func TestAPersonsRequestAllocatesNothing(t *testing.T) {
 	}
 }
 
-// verifiedCrawler returns a decision for Googlebot at an address whose proof is cached.
-func verifiedCrawler(h *Handler) func(target string) decision {
+// verifiedCrawler caches the proof of Googlebot's address and returns a request from there.
+func verifiedCrawler(h *Handler) *http.Request {
 	h.app.state.verdicts.finish(netip.MustParseAddr(googleV4), &verdict{confirmed: []string{"crawl.googlebot.com"}, settled: true, scope: h.app.dns.scope, expires: time.Now().Add(time.Hour)})
-	requests := make(map[string]*http.Request)
-	return func(target string) decision {
-		if requests[target] == nil {
-			requests[target] = directRequest(ask{ua: googlebot, ip: googleV4, target: target})
-		}
-		return decideNow(h, requests[target])
-	}
+	return directRequest(ask{ua: googlebot, ip: googleV4, target: "/a-post/"})
 }
 
 func decideNow(h *Handler, r *http.Request) decision {
@@ -90,8 +84,9 @@ func decideNow(h *Handler, r *http.Request) decision {
 }
 
 func TestAVerifiedCrawlersDecisionAllocatesNothing(t *testing.T) {
-	decide := verifiedCrawler(provisionHandler(t, "budget 1000/1s", everything(t)))
-	if n := testing.AllocsPerRun(100, func() { decide("/a-post/") }); n != 0 || decide("/a-post/").identity != identityVerified {
+	h := provisionHandler(t, "budget 1000/1s", everything(t))
+	r := verifiedCrawler(h)
+	if n := testing.AllocsPerRun(100, func() { decideNow(h, r) }); n != 0 || decideNow(h, r).identity != identityVerified {
 		t.Errorf("%v allocations, or not verified", n)
 	}
 }
@@ -187,7 +182,7 @@ func BenchmarkDecision(b *testing.B) {
 	for name, decide := range map[string]func(){
 		"person":               func() { decideNow(h, person) },
 		"person-no-page-limit": func() { decideNow(plain, person) },
-		"verified-crawler":     func() { crawler("/a-post/") },
+		"verified-crawler":     func() { decideNow(h, crawler) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

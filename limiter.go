@@ -139,6 +139,8 @@ type bucket struct {
 	pace    pace
 	// spentAt keeps the limiter's time from going back, which it would credit twice.
 	spentAt time.Time
+	// spare is a number of tokens that it holds at least, which saves asking the limiter.
+	spare float64
 	// dueAt is when a shared store expects the next token.
 	dueAt time.Time
 	// crowded marks a bucket that was made during a flood.
@@ -156,12 +158,15 @@ func (b *bucket) clock(now time.Time) time.Time {
 func (b *bucket) setPace(p pace) {
 	b.limiter.SetLimitAt(b.spentAt, rate.Limit(p.perSecond))
 	b.limiter.SetBurstAt(b.spentAt, p.burst)
-	b.pace, b.dueAt = p, time.Time{}
+	b.pace, b.spare, b.dueAt = p, 0, time.Time{}
 }
 
 // timeUntil returns how long it takes until the bucket holds so many tokens.
 func (b *bucket) timeUntil(tokens float64, now time.Time) (wait time.Duration) {
-	if missing := tokens - b.limiter.TokensAt(b.clock(now)); missing > 0 {
+	if b.spare <= tokens {
+		b.spare = b.limiter.TokensAt(b.clock(now))
+	}
+	if missing := tokens - b.spare; missing > 0 {
 		wait = time.Duration(math.Min(missing/b.pace.perSecond*float64(time.Second), math.MaxInt64/2))
 	}
 	if b.dueAt.After(now) {
@@ -171,7 +176,7 @@ func (b *bucket) timeUntil(tokens float64, now time.Time) (wait time.Duration) {
 }
 
 func (b *bucket) spend(now time.Time) {
-	b.spentAt = b.clock(now)
+	b.spentAt, b.spare = b.clock(now), b.spare-1
 	b.limiter.ReserveN(b.spentAt, 1)
 }
 
