@@ -3,7 +3,6 @@ package caddyrobots
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"strconv"
 	"strings"
 
@@ -79,9 +78,7 @@ func parseHandler(helper httpcaddyfile.Helper) (*Handler, error) {
 	if helper.NextArg() {
 		return nil, helper.Errf("robots takes no matcher or argument, since one would hide robots.txt and narrow the guard: put paths inside its block")
 	}
-	options := h.Policy.options(helper.Dispenser)
-	maps.Copy(options, h.options(helper))
-	if err := parseBlock(helper.Dispenser, options); err != nil {
+	if err := parseBlock(helper.Dispenser, h.options(helper), h.Policy.options(helper.Dispenser), h.Rules.options()); err != nil {
 		return nil, err
 	}
 	if h.File != "" && h.readsSite() {
@@ -134,7 +131,6 @@ func checkCrawlPattern(text string) error {
 }
 
 func (p *Policy) options(d *caddyfile.Dispenser) map[string]option {
-	options := p.Rules.options()
 	addAgent := func(args []string, agent Agent) error {
 		for _, arg := range args {
 			agent.Names = append(agent.Names, strings.FieldsFunc(arg, func(r rune) bool { return r == ',' })...)
@@ -142,7 +138,7 @@ func (p *Policy) options(d *caddyfile.Dispenser) map[string]option {
 		p.Agents = append(p.Agents, agent)
 		return checkEach(agent.Names, checkAgentName)
 	}
-	maps.Copy(options, map[string]option{
+	return map[string]option{
 		"agent": {usage: "<name...> { crawl rules }", min: 1, hasBlock: true, set: func(args []string) error {
 			var agent Agent
 			if err := parseInnerBlock(d, agent.options()); err != nil {
@@ -169,8 +165,7 @@ func (p *Policy) options(d *caddyfile.Dispenser) map[string]option {
 			p.Lines = append(p.Lines, line)
 			return line.check()
 		}},
-	})
-	return options
+	}
 }
 
 func (h *Handler) options(helper httpcaddyfile.Helper) map[string]option {

@@ -27,16 +27,15 @@ type option struct {
 type located struct{ error }
 
 // parseBlock reads the block that opens on the current line, if one does.
-func parseBlock(d *caddyfile.Dispenser, options map[string]option) error {
+func parseBlock(d *caddyfile.Dispenser, tables ...map[string]option) error {
 	seen := make(map[string]bool)
 	for nesting := d.Nesting(); d.NextBlock(nesting); {
 		token := d.Token()
 		name := optionName(token)
-		opt, known := options[name]
-		if !known {
-			return d.Errf("unknown option %q: %s", token.Text, suggest.Hint(name, slices.Sorted(maps.Keys(options))))
+		opt, err := findOption(name, tables)
+		if err != nil {
+			return d.Errf("unknown option %q: %w", token.Text, err)
 		}
-		var err error
 		switch args := d.RemainingArgs(); {
 		case len(args) < opt.min || opt.max > 0 && len(args) > opt.max || slices.Contains(args, ""):
 			err = fmt.Errorf("write \"%s %s\"", name, opt.usage)
@@ -56,6 +55,20 @@ func parseBlock(d *caddyfile.Dispenser, options map[string]option) error {
 		seen[name] = true
 	}
 	return nil
+}
+
+func findOption(name string, tables []map[string]option) (option, error) {
+	for _, table := range tables {
+		if opt, known := table[name]; known {
+			return opt, nil
+		}
+	}
+	var names []string
+	for _, table := range tables {
+		names = slices.AppendSeq(names, maps.Keys(table))
+	}
+	slices.Sort(names)
+	return option{}, errors.New(suggest.Hint(name, names))
 }
 
 // optionName also reads "Disallow:" and "Crawl-delay:", as pasted from a robots.txt.

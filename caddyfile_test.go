@@ -156,6 +156,11 @@ func TestExamplesLoad(t *testing.T) {
 	t.Setenv("REDIS_URL", "redis://127.0.0.1:1")
 	dir := filepath.ToSlash(t.TempDir())
 	writeFile(t, dir+"/www/robots.txt", "User-agent: *\nDisallow: /x\n")
+	_, jsonExample, _ := strings.Cut(readFile(t, "docs/json.md"), "```json")
+	jsonExample, _, _ = strings.Cut(jsonExample, "```")
+	if err := validate([]byte(jsonExample)); err != nil {
+		t.Errorf("docs/json.md: %v", err)
+	}
 	for name, text := range examples {
 		if formatted := string(caddyfile.Format([]byte(text))); formatted != text {
 			t.Errorf("%s is not formatted as caddy fmt does:\n%s", name, formatted)

@@ -245,7 +245,7 @@ func (r *replayer) decide(e *accesslog.Entry, known string) (report.Decision, bo
 		v.identity = known
 	}
 	d := site.decide(&v, e.Time)
-	if d.action == actionAllow && d.agent.IsPerson() {
+	if !d.isRecorded() {
 		return report.Decision{}, true
 	}
 	return report.Decision{Agent: d.agent, Action: d.action.String(), Rule: d.rule}, true

@@ -92,6 +92,11 @@ func (a action) String() string { return actions[a].name }
 
 func (a action) refuses() bool { return actions[a].status != 0 }
 
+// isRecorded leaves out people who get what they asked for.
+func (d *decision) isRecorded() bool {
+	return !d.agent.IsPerson() || d.action.refuses()
+}
+
 // retryAfter is the wait in seconds, rounded up so that a retry succeeds.
 func (d *decision) retryAfter() int {
 	return max(int((d.wait+time.Second-1)/time.Second), 1)

@@ -60,9 +60,7 @@ func (g *rewriteGuard) ServeHTTP(w http.ResponseWriter, r *http.Request, next ca
 		}
 		if action := h.judgeGuarded(guard, &req); action != actionAllow {
 			d := decision{action: action, rule: "protect " + pattern}
-			if d.agent = h.identify(&req); !d.agent.IsPerson() {
-				d.identity = h.app.identityOf(d.agent.Bot, &req, time.Now())
-			}
+			h.identify(&req, &d, time.Now)
 			h.record(&req, &d)
 			return refuse(w, &d, req.client)
 		}

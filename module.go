@@ -146,7 +146,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	var req request
 	req.read(r, h.server)
 	d := h.decide(&req, time.Now)
-	if d.action != actionAllow || !d.agent.IsPerson() {
+	if d.isRecorded() {
 		h.record(&req, &d)
 	}
 
@@ -174,13 +174,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 // decide is the request's way. The handler, explain and report all call it.
 // Most people's requests never need the clock.
 func (h *Handler) decide(req *request, clock func() time.Time) (d decision) {
-	var now time.Time
-	if h.source != nil || h.limits != nil {
-		if d.agent = h.identify(req); !d.agent.IsPerson() {
-			now = clock()
-			d.identity = h.app.identityOf(d.agent.Bot, req, now)
-		}
-	}
+	now := h.identify(req, &d, clock)
 
 	if d.action, d.rule = h.guard(req); d.action != actionAllow {
 		return d
@@ -258,19 +252,24 @@ func (h *Handler) applyCrawlRules(req *request, d *decision, now time.Time) (rul
 // acmeChallenges pass the crawl rules, so that a proxied site can renew its certificate.
 var acmeChallenges, _ = pathmatch.NewArea("/.well-known/acme-challenge")
 
-// identify tells who the client claims to be.
-func (h *Handler) identify(req *request) catalog.Agent {
-	agent := h.app.catalog.Identify(req.userAgent)
-	if agent.IsPerson() {
-		if agent.Name = h.source.namedInBrowser(req.userAgent); agent.Name == "" {
-			return agent
+// identify fills in who the client claims to be, and what is known of the claim.
+// It returns the time if that is a bot. A block that only guards knows no bots.
+func (h *Handler) identify(req *request, d *decision, clock func() time.Time) (now time.Time) {
+	if h.source == nil && h.limits == nil {
+		return now
+	}
+	if d.agent = h.app.catalog.Identify(req.userAgent); d.agent.IsPerson() {
+		if d.agent.Name = h.source.namedInBrowser(req.userAgent); d.agent.Name == "" {
+			return now
 		}
-		agent.Category = catalog.Crawler
+		d.agent.Category = catalog.Crawler
 	}
-	if agent.Bot == nil && req.header["Authorization"] != nil {
-		agent.Category = catalog.Tool
+	if d.agent.Bot == nil && req.header["Authorization"] != nil {
+		d.agent.Category = catalog.Tool
 	}
-	return agent
+	now = clock()
+	d.identity = h.app.identityOf(d.agent.Bot, req, now)
+	return now
 }
 
 // patienceFor slows a verified search crawler in place of refusing it, unless

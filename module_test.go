@@ -227,6 +227,7 @@ func TestObserveRecordsAndLetsThrough(t *testing.T) {
 		{ask{ua: mj12bot}, 200, `"MJ12bot""seo""claimed""throttle""Crawl-delay: 3600""observe"`},
 		{ask{ua: googlebot, target: "/x"}, 200, `"Googlebot""search""unknown""disallow""Disallow: /x""observe"`},
 		{ask{ua: unlisted, target: "/robots.txt"}, 200, `"QuuxBot""crawler""claimed""serve"`},
+		{ask{target: "/robots.txt"}, 200, ""},
 		{ask{method: "POST"}, 200, ""},
 		{ask{method: "POST"}, 200, `"limit""limit_posts 1/1h""observe"`},
 		{ask{target: "/admin"}, 403, `"protect""protect /admin"`},

@@ -76,15 +76,20 @@ func (c *compiler) addRecords(config *Policy) error {
 
 func (c *compiler) addAgents(agents []Agent) error {
 	c.layers = make(map[string]*layer)
-	given := make(map[string]Rules)
+	given, byRules := make(map[string]Rules), make(map[string]*layer)
 	var unlisted []string
 	for _, agent := range agents {
 		if len(agent.Names) == 0 {
 			return errors.New("an agent needs a name")
 		}
-		own, err := agent.compile()
-		if err != nil {
-			return fmt.Errorf("agent %s: %w", agent.Names[0], err)
+		// Agents with the same rules, such as a long list of block lines, share one group.
+		text := fmt.Sprintf("%#v", agent.Rules)
+		if byRules[text] == nil {
+			own, err := agent.compile()
+			if err != nil {
+				return fmt.Errorf("agent %s: %w", agent.Names[0], err)
+			}
+			byRules[text] = &own
 		}
 		for _, name := range agent.Names {
 			if err := checkAgentName(name); err != nil {
@@ -97,7 +102,7 @@ func (c *compiler) addAgents(agents []Agent) error {
 				c.layers[key] = &joined
 				continue
 			}
-			given[key], c.layers[key] = agent.Rules, &own
+			given[key], c.layers[key] = agent.Rules, byRules[text]
 			if strings.HasPrefix(key, categoryPrefix) {
 				continue
 			}
@@ -129,7 +134,7 @@ func (c *compiler) addCategories() {
 		// "Yandex" speaks for its search robots, but does not shield its ad robots from a ban on ads.
 		for _, fallback := range slices.Backward(bot.Fallbacks) {
 			family := c.catalog.Lookup(fallback)
-			if named := c.layers[strings.ToLower(fallback)]; named != nil && family != nil && family.Category == bot.Category && named != byCategory[bot.Category] {
+			if named := c.layers[strings.ToLower(fallback)]; named != nil && family != nil && family.Category == bot.Category {
 				own = named
 			}
 		}

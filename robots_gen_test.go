@@ -84,6 +84,14 @@ func TestEveryGroupHasARule(t *testing.T) {
 	}
 }
 
+func TestAgentsWithTheSameRulesShareAGroup(t *testing.T) {
+	h := provisionHandler(t, "", "block a", "agent b {\ndisallow /\n}", "block c", "agent c {\nallow /x\n}")
+	const want = "User-agent: *\nDisallow:\n\nUser-agent: a\nUser-agent: b\nDisallow: /\n\nUser-agent: c\nAllow: /x\nDisallow: /\n"
+	if got := string(h.source.at(noon).body); got != want {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestTimesFollowDaylightSaving(t *testing.T) {
 	h := provisionHandler(t, "", "timezone Europe/Prague", "visit_time 00:30-13:30")
 	for _, tc := range []struct {

@@ -43,22 +43,21 @@ type Rate struct {
 	Window   Window
 }
 
-var rateSyntax = regexp.MustCompile(`^(\d+)\s*/\s*(\S+)(?:\s+(.+))?$`)
-
 // ParseRate reads "10/1m", "10/m" or "1/5" (seconds), and an optional window.
 func ParseRate(text string) (Rate, error) {
-	parts := rateSyntax.FindStringSubmatch(text)
-	if parts == nil {
+	count, rest, _ := strings.Cut(text, "/")
+	count, words := strings.TrimSpace(count), strings.Fields(rest)
+	if count == "" || strings.ContainsFunc(count, func(r rune) bool { return r < '0' || r > '9' }) || len(words) == 0 {
 		return Rate{}, fmt.Errorf("%.40q is not a rate: write requests/period, such as 10/1m", text)
 	}
-	if first := parts[2][0]; first >= 'A' {
-		parts[2] = "1" + parts[2]
+	if words[0][0] >= 'A' {
+		words[0] = "1" + words[0]
 	}
-	period, err := ParseDelay(parts[2])
+	period, err := ParseDelay(words[0])
 	if err != nil {
 		return Rate{}, err
 	}
-	requests, err := strconv.Atoi(parts[1])
+	requests, err := strconv.Atoi(count)
 	switch {
 	case err != nil || requests > maxRequests:
 		return Rate{}, fmt.Errorf("%.40q has more than %d requests: remove the limit instead", text, maxRequests)
@@ -66,8 +65,8 @@ func ParseRate(text string) (Rate, error) {
 		return Rate{}, fmt.Errorf("%.40q has a zero: a rate needs at least 1 request and a period of 1ms or more, such as 10/1m", text)
 	}
 	rate := Rate{Requests: requests, Period: period}
-	if parts[3] != "" {
-		rate.Window, err = ParseWindow(parts[3])
+	if len(words) > 1 {
+		rate.Window, err = ParseWindow(strings.Join(words[1:], " "))
 	}
 	return rate, err
 }
