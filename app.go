@@ -63,11 +63,13 @@ type App struct {
 	releaseHeld context.CancelFunc
 
 	// These change only while the config is provisioned.
-	policies  map[string]*localPolicy
-	servers   map[*caddyhttp.Server]bool
-	areas     map[string]*pathmatch.Area
-	guarding  []*Handler
-	unguarded []string
+	policies map[string]*localPolicy
+	servers  map[*caddyhttp.Server]bool
+	areas    map[string]*pathmatch.Area
+	// limitScopes counts the limits of each listener and scope, so that each gets buckets of its own.
+	limitScopes map[[2]string]int
+	guarding    []*Handler
+	unguarded   []string
 }
 
 // state outlives a config. It holds no config's context, logger or goroutine.
@@ -114,7 +116,7 @@ func (a *App) Provision(ctx caddy.Context) (err error) {
 	a.logger, a.tasks = ctx.Logger(), newTasks()
 	a.release, a.releaseHeld = context.WithCancel(a.tasks.ctx)
 	a.policies, a.servers = make(map[string]*localPolicy), make(map[*caddyhttp.Server]bool)
-	a.areas = make(map[string]*pathmatch.Area)
+	a.areas, a.limitScopes = make(map[string]*pathmatch.Area), make(map[[2]string]int)
 	pooled, _, _ := statePool.LoadOrNew(appName, func() (caddy.Destructor, error) { return newState(), nil })
 	a.state, a.pooled = pooled.(*state), true
 

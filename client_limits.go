@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +28,8 @@ type clientLimit struct {
 	posts bool
 	// scope names the limit's buckets, alike over reloads and on every server.
 	scope string
+	// listener keeps apart sites that differ only in their port. It is no part of a shared key.
+	listener string
 }
 
 // parseQuota reads the rate of a budget or a client limit.
@@ -86,8 +89,12 @@ func (h *Handler) addLimits(option string, configs []Limit, site string) (err er
 		compiled.rule = strings.Join(append([]string{option, config.Rate}, config.Paths...), " ")
 		// The rate stays out of the scope, so that changing it refills nothing.
 		compiled.scope = site + "/" + option + "/" + digest([]byte(strings.Join(config.Paths, " ")))
-		for slices.ContainsFunc(h.limits, func(other clientLimit) bool { return other.scope == compiled.scope }) {
-			compiled.scope += "+"
+		if h.server != nil {
+			compiled.listener = first(h.server.Listen)
+		}
+		place := [2]string{compiled.listener, compiled.scope}
+		if h.app.limitScopes[place]++; h.app.limitScopes[place] > 1 {
+			compiled.scope += "+" + strconv.Itoa(h.app.limitScopes[place])
 		}
 		h.limits = append(h.limits, compiled)
 	}
@@ -121,7 +128,7 @@ func (h *Handler) clientCharges(charges []charge, req *request, d *decision) []c
 			h.app.advise(limitsOff, c.doubt) // all visitors look alike
 			break
 		}
-		key := bucketKey{kind: clientBucket, scope: limit.scope, addr: addrs.Client(req.client.seen).As16()}
+		key := bucketKey{kind: clientBucket, scope: limit.scope, name: limit.listener, addr: addrs.Client(req.client.seen).As16()}
 		onCredit := !limit.posts && req.claimsToBePartOfPage()
 		d.pageUnpaid = d.pageUnpaid || onCredit
 		charges = append(charges, charge{key: key, pace: limit.pace, rule: limit.rule, shared: limit.posts, onCredit: onCredit})

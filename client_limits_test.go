@@ -2,6 +2,7 @@ package caddyrobots
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -50,6 +51,17 @@ func TestLimitPosts(t *testing.T) {
 	if got := c.do(ask{host: "a.example", target: "/robots.txt"}); got.body != "ok" {
 		t.Errorf("a block without crawl rules hid the site's robots.txt: %q", got.body)
 	}
+}
+
+func TestEachLimitHasItsOwnBuckets(t *testing.T) {
+	const wide = "robots {\nlimit_posts 4/1h\n}\n"
+	c, otherPort := newTestCaddy(t), freeAddress(t)
+	c.reload(setup{sites: "http://:PORT {\n" + wide + "handle /login {\nrobots {\nlimit_posts 1/1h\n}\n}\nhandle /twice {\n" + wide + "}\nrespond ok\n}\n" +
+		"http://" + strings.TrimPrefix(otherPort, "127.0.0.1") + " {\n" + wide + "respond ok\n}"})
+	c.expect(ask{method: "POST", target: "/login"}, 200, 429)
+	c.expect(ask{method: "POST", target: "/twice"}, 200, 200, 429)
+	c.address = otherPort
+	c.expect(ask{method: "POST"}, 200, 200, 200, 200, 429)
 }
 
 func TestLimitsBehindProxies(t *testing.T) {

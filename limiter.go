@@ -61,8 +61,9 @@ var bucketKinds = [...]struct {
 type bucketKey struct {
 	// scope is a host or everySite for a bot, and a site's limit for a client.
 	scope string
-	name  string
-	addr  [16]byte
+	// name is a bot's, or a client's listener.
+	name string
+	addr [16]byte
 	// window separates the rates of different times of day.
 	window   int
 	kind     bucketKind

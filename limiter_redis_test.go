@@ -153,6 +153,20 @@ func TestWhatTouchesRedis(t *testing.T) {
 	}
 }
 
+func TestServersOnDifferentPortsShareALimit(t *testing.T) {
+	r := startRedis(t)
+	config := robots("limit_posts 1/1h")
+	config.global = "redis " + r.url()
+	for _, status := range []int{http.StatusOK, http.StatusTooManyRequests} {
+		t.Run(strconv.Itoa(status), func(t *testing.T) {
+			c := startCaddy(t, config)
+			eventually(t, "the connection", func() bool { return c.app().redis.probe(t.Context(), time.Minute) == nil && !c.app().redis.down.Load() })
+			c.app().redis.patience = time.Minute
+			c.expect(ask{method: "POST"}, status)
+		})
+	}
+}
+
 func TestRedisOutages(t *testing.T) {
 	r := startRedis(t)
 	t.Setenv("ROBOTS_TEST_REDIS", r.url())

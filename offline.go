@@ -166,11 +166,7 @@ func (o *offline) addRoute(site *offlineSite, route caddyhttp.Route, conditions 
 			if err != nil {
 				return err
 			}
-			h := module.(*Handler)
-			for i := range h.limits {
-				h.limits[i].scope = first(site.hosts) + h.limits[i].scope
-			}
-			site.handlers = append(site.handlers, offlineHandler{h, conditions})
+			site.handlers = append(site.handlers, offlineHandler{module.(*Handler), conditions})
 		}
 	}
 	return nil
