@@ -1,7 +1,6 @@
 package caddyrobots
 
 import (
-	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,24 +22,15 @@ type testDNS struct {
 
 func startDNS(tb testing.TB) *testDNS {
 	tb.Helper()
-	var udp net.PacketConn
-	var tcp net.Listener
-	eventually(tb, "a port that is free for UDP and TCP", func() bool {
-		var err error
-		if tcp, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+	s := &testDNS{address: freeAddress(tb)}
+	for _, network := range []string{"udp", "tcp"} {
+		server := &dns.Server{Addr: s.address, Net: network, Handler: s}
+		started := make(chan error, 2)
+		server.NotifyStartedFunc = func() { started <- nil }
+		go func() { started <- server.ListenAndServe() }()
+		if err := <-started; err != nil {
 			tb.Fatal(err)
 		}
-		if udp, err = net.ListenPacket("udp", tcp.Addr().String()); err != nil {
-			tcp.Close()
-		}
-		return err == nil
-	})
-	s := &testDNS{address: tcp.Addr().String()}
-	for _, server := range []*dns.Server{{PacketConn: udp, Handler: s}, {Listener: tcp, Handler: s}} {
-		started := make(chan struct{})
-		server.NotifyStartedFunc = func() { close(started) }
-		go func() { _ = server.ActivateAndServe() }()
-		<-started
 		tb.Cleanup(func() { _ = server.Shutdown() })
 	}
 	return s

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -99,14 +100,23 @@ func newTestCaddy(tb testing.TB) *testCaddy {
 	return c
 }
 
-func freeAddress(tb testing.TB) string {
+var portsTried atomic.Int32
+
+// freeAddress returns a port that is free for TCP and UDP. It lies below those
+// that the system hands out, which another socket could take before it is used.
+func freeAddress(tb testing.TB) (address string) {
 	tb.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		tb.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
+	eventually(tb, "a free port", func() bool {
+		address = fmt.Sprintf("127.0.0.1:%d", 20000+(os.Getpid()*997+int(portsTried.Add(1)))%10000)
+		tcp, err := net.Listen("tcp", address)
+		if err != nil {
+			return false
+		}
+		defer tcp.Close()
+		udp, err := net.ListenPacket("udp", address)
+		return err == nil && udp.Close() == nil
+	})
+	return address
 }
 
 func (c *testCaddy) reload(s setup) {

@@ -177,9 +177,13 @@ func TestRedisOutages(t *testing.T) {
 	hosts := 0
 	awaitSharing := func() (a ask) {
 		eventually(t, "sharing", func() bool {
+			down := &c.app().redis.down
+			if down.Load() {
+				return false
+			}
 			hosts++
-			a = ask{ua: mj12bot, host: strconv.Itoa(hosts%1000) + ".example"}
-			return !c.app().redis.down.Load() && c.do(a).status == http.StatusOK && len(r.client.Keys(t.Context(), "fleet:v1:listed:"+a.host+"*").Val()) == 1
+			a = ask{ua: mj12bot, host: strconv.Itoa(hosts) + ".example"}
+			return c.do(a).status == http.StatusOK && !down.Load() && len(r.client.Keys(t.Context(), "fleet:v1:listed:"+a.host+"*").Val()) == 1
 		})
 		return a
 	}
