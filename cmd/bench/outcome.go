@@ -124,7 +124,7 @@ func chart(scenarios []*scenario) []byte {
 	for _, s := range scenarios {
 		longest = max(longest, quantile(s.millis, 0.99))
 	}
-	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 720 %d" font-family="system-ui, sans-serif" font-size="14" fill="#1f2328">
+	svg := fmt.Appendf(nil, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 760 %d" font-family="system-ui, sans-serif" font-size="14" fill="#1f2328">
 <rect width="100%%" height="100%%" rx="8" fill="#fff"/>
 <text x="16" y="28" font-size="16" font-weight="600">How long people wait for a page</text>
 <text x="16" y="47" font-size="12" fill="#59636e">A backend with %d workers and %v a page; %d greedy crawlers on %d connections each</text>
