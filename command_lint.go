@@ -83,7 +83,7 @@ func runLint(flags *commonFlags, path, siteFile string) (found []lint.Finding, e
 		file, site := robotstxt.Parse(text), cmp.Or(o.site(""), new(offlineSite))
 		return slices.Concat(l.written(file, path), l.locate(lint.Effects(file, site.forLint()), site, file, path)), nil
 	}
-	if !slices.ContainsFunc(o.sites, func(site *offlineSite) bool { return site.handlers != nil }) {
+	if o.siteNames() == "" {
 		return nil, fmt.Errorf("%w, or name a robots.txt", errNoRobotsBlock)
 	}
 	for _, site := range o.sites {
@@ -114,7 +114,7 @@ func (l *linter) written(file *robotstxt.File, path string) []lint.Finding {
 func (l *linter) policy(site *offlineSite, h *Handler, importedPath string) []lint.Finding {
 	imported := robotstxt.Parse(h.source.imported)
 	p := h.source.at(time.Now())
-	served := robotstxt.Parse(append([]byte(p.head("https", site.name())), p.body...))
+	served := robotstxt.Parse(append([]byte(p.compiler.head("https", site.name())), p.body...))
 
 	var groups []*robotstxt.Group
 	var traced []lint.Finding

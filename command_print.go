@@ -39,7 +39,7 @@ func printCommand(flags *commonFlags) *cobra.Command {
 		}
 		site.noteSiteFile(cmd.ErrOrStderr(), *siteFile)
 		p := site.handlers[i].source.at(time.Now())
-		text := p.head(origin.Scheme, origin.Host) + string(p.body)
+		text := p.compiler.head(origin.Scheme, origin.Host) + string(p.body)
 		if flags.json {
 			return writeJSON(cmd.OutOrStdout(), map[string]string{"host": origin.Host, "robots_txt": text})
 		}
@@ -59,20 +59,14 @@ func (o *offline) siteForURL(text string) (*offlineSite, *url.URL, error) {
 		return nil, nil, err
 	}
 	u.Host = strings.TrimSuffix(u.Host, ".")
-	var known []string
-	for _, site := range o.sites {
-		if site.handlers != nil {
-			known = append(known, site.name())
-		}
-	}
-	site := o.site(u.Host)
+	site, known := o.site(u.Host), o.siteNames()
 	switch {
-	case known == nil:
+	case known == "":
 		return nil, nil, errNoRobotsBlock
 	case site == nil && u.Host == "":
-		return nil, nil, fmt.Errorf("several sites have a robots block: name one of %.200s", strings.Join(known, ", "))
+		return nil, nil, fmt.Errorf("several sites have a robots block: name one of %.200s", known)
 	case site == nil || site.handlers == nil:
-		return nil, nil, fmt.Errorf("%q has no robots block: name one of %.200s", u.Host, strings.Join(known, ", "))
+		return nil, nil, fmt.Errorf("%q has no robots block: name one of %.200s", u.Host, known)
 	}
 	u.Host = cmp.Or(u.Host, site.name())
 	if u.Scheme == "" {
@@ -93,7 +87,7 @@ func (s *offlineSite) name() string {
 }
 
 func (s *offlineSite) noteSiteFile(notes io.Writer, siteFile string) {
-	if siteFile == "" && slices.ContainsFunc(s.handlers, func(h offlineHandler) bool { return h.source != nil && h.source.site != nil }) {
+	if siteFile == "" && slices.ContainsFunc(s.handlers, offlineHandler.fetchesSiteFile) {
 		fmt.Fprintln(notes, "note: the running server also merges in the site's own robots.txt; give a copy with --site-file to include it")
 	}
 }

@@ -188,16 +188,6 @@ func newReplayer(o *offline, host string) (*replayer, error) {
 	return r, nil
 }
 
-func (r *replayer) siteNames() string {
-	var names []string
-	for _, site := range r.sites {
-		if site.handlers != nil {
-			names = append(names, site.name())
-		}
-	}
-	return strings.Join(names, ", ")
-}
-
 // siteFor returns nil unless the host's site has a robots handler.
 func (r *replayer) siteFor(host string) *offlineSite {
 	const mostHosts, longestHost = 1024, 261

@@ -264,8 +264,8 @@ func (h *Handler) identify(req *request, d *decision, clock func() time.Time) (n
 		}
 		d.agent.Category = catalog.Crawler
 	}
-	if d.agent.Bot == nil && req.header["Authorization"] != nil {
-		d.agent.Category = catalog.Tool
+	if req.header["Authorization"] != nil {
+		d.agent = d.agent.LoggedIn()
 	}
 	now = clock()
 	d.identity = h.app.identityOf(d.agent.Bot, req, now)

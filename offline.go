@@ -98,10 +98,25 @@ func (a *App) detach() {
 	a.ranges = newRangeVerifier(a, nil)
 }
 
+// siteNames lists the sites that have a robots block, and is empty if none has.
+func (o *offline) siteNames() string {
+	var names []string
+	for _, site := range o.sites {
+		if site.handlers != nil {
+			names = append(names, site.name())
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+func (h offlineHandler) fetchesSiteFile() bool {
+	return h.source != nil && h.source.site != nil
+}
+
 func (o *offline) readsSite(local *localPolicy) bool {
 	return slices.ContainsFunc(o.sites, func(site *offlineSite) bool {
 		return slices.ContainsFunc(site.handlers, func(h offlineHandler) bool {
-			return h.source != nil && h.source.localPolicy == local && h.source.site != nil
+			return h.fetchesSiteFile() && h.source.localPolicy == local
 		})
 	})
 }

@@ -144,14 +144,13 @@ func (c *compiler) addCategories() {
 
 // readable is how much of a body crawlers read behind the longest head.
 func (c *compiler) readable() int {
-	return max(robotstxt.MaxRead-len((&policy{sitemapPaths: c.sitemapPaths}).head("https", strings.Repeat("x", maxOrigin))), 0)
+	return max(robotstxt.MaxRead-len(c.head("https", strings.Repeat("x", maxOrigin))), 0)
 }
 
 // policy is a robots.txt and the rules that are read from it. It is immutable.
 type policy struct {
-	body         []byte
-	etag         string
-	sitemapPaths []string
+	body []byte
+	etag string
 	// provisional is set while the site's own file is not known.
 	provisional bool
 	// elsewhere is set if the site redirects its robots.txt to another host.
@@ -187,7 +186,7 @@ func (c *compiler) made(p *policy, now time.Time) bool {
 // compile always parses the text that it serves, so that what crawlers can read
 // and what they are held to cannot differ.
 func (c *compiler) compile(imported []byte, now time.Time) *policy {
-	p := &policy{body: imported, sitemapPaths: c.sitemapPaths, compiler: c, offset: c.offsetAt(now)}
+	p := &policy{body: imported, compiler: c, offset: c.offsetAt(now)}
 	known := make(map[string]traits)
 	readable := p.body
 	if c.generates {
@@ -208,7 +207,7 @@ func (c *compiler) compile(imported []byte, now time.Time) *policy {
 			readable = readable[:bytes.LastIndexByte(readable[:c.readable()], '\n')+1]
 		}
 	}
-	p.etag = `"` + digest(p.body, []byte(strings.Join(p.sitemapPaths, "\n"))) + `"`
+	p.etag = `"` + digest(p.body, []byte(strings.Join(c.sitemapPaths, "\n"))) + `"`
 	p.index(robotstxt.Parse(readable), known)
 	return p
 }

@@ -180,6 +180,9 @@ func (w *siteResponse) isPage() bool {
 	if strings.HasPrefix(http.DetectContentType(w.body), "text/html") {
 		return true
 	}
+	if !strings.HasPrefix(w.header.Get("Content-Type"), "text/html") {
+		return false
+	}
 	file := robotstxt.Parse(w.body)
-	return strings.HasPrefix(w.header.Get("Content-Type"), "text/html") && file.Groups == nil && file.Problems != nil
+	return file.Groups == nil && file.Problems != nil
 }

@@ -239,8 +239,8 @@ func writeLine(out *bytes.Buffer, key, value string) {
 }
 
 // head returns the lines that depend on the request's origin. They go before the body.
-func (p *policy) head(scheme, host string) (head string) {
-	for _, path := range p.sitemapPaths {
+func (c *compiler) head(scheme, host string) (head string) {
+	for _, path := range c.sitemapPaths {
 		head += robotstxt.KeySitemap + ": " + scheme + "://" + host + path + "\n"
 	}
 	return head
@@ -254,7 +254,7 @@ func (p *policy) serve(w http.ResponseWriter, r *http.Request, viaTrustedProxy b
 	}
 	head := ""
 	if r.Host != "" && len(r.Host) <= maxOrigin {
-		head = p.head(scheme, r.Host)
+		head = p.compiler.head(scheme, r.Host)
 	}
 	header := w.Header()
 	values := [...]string{p.etag, plainText, strconv.Itoa(len(head) + len(p.body))}

@@ -117,6 +117,15 @@ const Unnamed = "unnamed"
 // IsPerson reports whether nothing marks the client as a program.
 func (a Agent) IsPerson() bool { return a.Category == "" }
 
+// LoggedIn returns who the agent is when it sends Authorization: an unlisted
+// robot that has credentials is some user's tool.
+func (a Agent) LoggedIn() Agent {
+	if a.Bot == nil && !a.IsPerson() {
+		a.Category = Tool
+	}
+	return a
+}
+
 // MayBeReadAs reports whether the crawler called name could take a robots.txt
 // group for token as its own. Google's parser cuts a token at the first byte
 // outside A-Za-z_-, and older parsers look for the token anywhere in the name.

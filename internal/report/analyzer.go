@@ -175,8 +175,8 @@ func (a *Analyzer) identify(e *accesslog.Entry) catalog.Agent {
 		return catalog.Agent{Bot: a.options.Catalog.Lookup(rec.Bot), Name: rec.Bot, Category: catalog.Category(rec.Category)}
 	}
 	agent := a.options.Catalog.Identify(e.UserAgent)
-	if e.Authorized && agent.Bot == nil && !agent.IsPerson() {
-		agent.Category = catalog.Tool
+	if e.Authorized {
+		return agent.LoggedIn()
 	}
 	return agent
 }
