@@ -51,10 +51,12 @@ func printCommand(flags *commonFlags) *cobra.Command {
 
 // siteForURL reads a URL whose scheme and host may be left out, and fills them in from its site.
 func (o *offline) siteForURL(text string) (*offlineSite, *url.URL, error) {
-	if !strings.Contains(strings.SplitN(text, "?", 2)[0], "://") {
+	if strings.HasPrefix(text, "/") {
+		text = "//." + text // an empty host, once its dot is trimmed
+	} else if !strings.Contains(strings.SplitN(text, "?", 2)[0], "://") {
 		text = "//" + text
 	}
-	u, err := url.Parse(strings.Replace(text, "///", "//./", 1))
+	u, err := url.Parse(text)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -105,6 +105,16 @@ func TestExplainText(t *testing.T) {
 	}
 }
 
+func TestExplainLeavesThePathAlone(t *testing.T) {
+	c := newTestCaddy(t)
+	c.write(robots("disallow /a///b //c"))
+	for _, target := range []string{"/a///b", "http://a.example/a///b", "a.example/a///b", "//c"} {
+		if out, _, err := runCommand("explain", "-c", c.path("Caddyfile"), "--ua", mj12bot, target); err != nil || !strings.Contains(out, "403") {
+			t.Errorf("%s: %v\n%s", target, err, out)
+		}
+	}
+}
+
 func TestPrint(t *testing.T) {
 	c := startCaddy(t, setup{sites: "http://a.example:PORT {\nrobots {\ndisallow /a\nsitemap /s.xml\n}\n}\nhttp://*.b.example:PORT {\nrobots\n}"})
 	host := strings.Replace(c.address, "127.0.0.1", "a.example", 1)

@@ -135,11 +135,11 @@ func (s *siteReader) finish(file *siteFile, answer *siteAnswer, err error, host 
 	file.mu.Lock()
 	defer file.mu.Unlock()
 	// Invented hosts must not fill the log.
-	mayLog := file.named || s.app.state.siteFiles.logs.Allow()
+	mayLog := func() bool { return file.named || s.app.state.siteFiles.logs.Allow() }
 	switch {
 	case errors.Is(err, context.Canceled):
 	case err != nil:
-		if !file.failing && mayLog {
+		if !file.failing && mayLog() {
 			logger.Warn("cannot read the site's robots.txt; the last policy stays in force", zap.Error(err))
 		}
 		file.failing, file.refreshAt = true, time.Now().Add(siteRetryInterval)
@@ -147,9 +147,9 @@ func (s *siteReader) finish(file *siteFile, answer *siteAnswer, err error, host 
 		if file.answer == nil || file.answer.elsewhere != answer.elsewhere || !bytes.Equal(file.answer.body, answer.body) {
 			file.answer, file.policy = answer, nil
 			file.size.Store(int64(len(answer.body)))
-			if mayLog && answer.elsewhere {
+			if answer.elsewhere && mayLog() {
 				logger.Warn("the site redirects its robots.txt to another host, so its rules are not enforced here; use the file option")
-			} else if mayLog {
+			} else if !answer.elsewhere && mayLog() {
 				logProblems(logger, answer.body)
 			}
 		}

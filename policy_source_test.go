@@ -176,6 +176,18 @@ func TestFromSite(t *testing.T) {
 	c.expect(ask{host: "a.example", ua: gptbot}, 403)
 }
 
+func TestQuietRefreshesDoNotSilenceAWarning(t *testing.T) {
+	backend := startSwappable(t, answering(200, "User-agent: *\nDisallow: /x\n"))
+	c, file := startCaddy(t, proxyTo(backend)), ask{target: "/robots.txt"}
+	for range 15 {
+		refetch(c, file)
+	}
+	backend.set(answering(503, ""))
+	if refetch(c, file); c.logged("cannot read the site's robots.txt") != 1 {
+		t.Error("the failure was not logged")
+	}
+}
+
 func TestFromSiteWithFiles(t *testing.T) {
 	dir := t.TempDir()
 	c := startCaddy(t, setup{site: fmt.Sprintf("robots\nlog\nroot * %q\nroot /x /elsewhere\nfile_server\nhandle_errors {\nrespond <html> 200\n}", dir)})
